@@ -1,0 +1,115 @@
+"""Exports the benchmark set to ONNX, once with each of PyTorch's two exporters.
+
+Weights are the pretrained ones where Hugging Face serves them, and seeded random ones otherwise.
+"""
+
+import argparse
+import json
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import timm
+import torch
+import transformers
+
+EXPORTERS = ("dynamo", "torchscript")
+TOKENS = 128
+
+
+@dataclass
+class Network:
+    module: torch.nn.Module
+    inputs: dict[str, torch.Tensor]
+    pretrained: bool
+
+
+class FirstOutput(torch.nn.Module):
+    """Gives a Transformers model positional inputs and a single tensor as its result."""
+
+    def __init__(self, model: torch.nn.Module, names: list[str]) -> None:
+        super().__init__()
+        self.model = model
+        self.names = names
+
+    def forward(self, *tensors: torch.Tensor) -> torch.Tensor:
+        return self.model(**dict(zip(self.names, tensors, strict=True)))[0]
+
+
+def settle_batch_norms(module: torch.nn.Module) -> None:
+    """Fits the running statistics to random weights, so that activations neither die nor explode."""
+    for layer in module.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.momentum = 1.0
+    with torch.no_grad():
+        module.train()(torch.randn(8, 3, 224, 224))
+
+
+def convnet(name: str) -> Network:
+    inputs = {"image": torch.randn(1, 3, 224, 224)}
+    try:
+        return Network(timm.create_model(name, pretrained=True), inputs, pretrained=True)
+    except OSError:
+        module = timm.create_model(name)
+        settle_batch_norms(module)
+        return Network(module, inputs, pretrained=False)
+
+
+def vision_transformer(name: str) -> Network:
+    model = transformers.AutoModelForImageClassification.from_pretrained(name)
+    inputs = {"pixel_values": torch.randn(1, 3, 224, 224)}
+    return Network(FirstOutput(model, list(inputs)), inputs, pretrained=True)
+
+
+def text_encoder(name: str) -> Network:
+    model = transformers.AutoModel.from_pretrained(name)
+    mask = torch.ones(1, TOKENS, dtype=torch.int64)
+    mask[:, -8:] = 0  # An all-ones example would let the exporter trace the mask away.
+    inputs = {"input_ids": torch.randint(1000, 20000, (1, TOKENS)), "attention_mask": mask}
+    return Network(FirstOutput(model, list(inputs)), inputs, pretrained=True)
+
+
+NETWORKS: dict[str, Callable[[], Network]] = {
+    "resnet18": lambda: convnet("resnet18.a1_in1k"),
+    "resnet50": lambda: convnet("resnet50.a1_in1k"),
+    "mobilenet_v2": lambda: convnet("mobilenetv2_100.ra_in1k"),
+    "mobilenet_v3_large": lambda: convnet("mobilenetv3_large_100.ra_in1k"),
+    "efficientnet_b0": lambda: convnet("efficientnet_b0.ra_in1k"),
+    "vit_b16": lambda: vision_transformer("google/vit-base-patch16-224"),
+    "minilm_l6": lambda: text_encoder("sentence-transformers/all-MiniLM-L6-v2"),
+    "bert_base": lambda: text_encoder("google-bert/bert-base-uncased"),
+}
+
+
+def export(name: str, folder: Path) -> None:
+    record = folder / f"{name}.json"  # Written last: it marks a finished export.
+    if record.exists():
+        return
+    print(f"exporting {name}", file=sys.stderr)
+    torch.manual_seed(0)
+    network = NETWORKS[name]()
+    for exporter in EXPORTERS:
+        torch.onnx.export(
+            network.module.eval(),
+            tuple(network.inputs.values()),
+            folder / f"{name}.{exporter}.onnx",
+            input_names=list(network.inputs),
+            output_names=["output"],
+            dynamo=exporter == "dynamo",
+            verbose=False,
+        )
+    record.write_text(json.dumps({"pretrained": network.pretrained}))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    folder = parser.parse_args().folder
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in NETWORKS:
+        export(name, folder)
+
+
+if __name__ == "__main__":
+    main()

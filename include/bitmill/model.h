@@ -1,0 +1,67 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "bitmill/error.h"
+#include "bitmill/report.h"
+#include "bitmill/tensor.h"
+
+namespace bitmill {
+
+struct Options {
+  /// 0 means every CPU that this process may use.
+  int threads = 0;
+  std::string device = "cpu";
+  std::string precision = "f32";
+  /// If false, every operator runs on its own, unrewritten, on the plain evaluator.
+  bool optimize = true;
+  /// How many sets of input shapes keep their compiled plan.
+  int max_plans = 32;
+};
+
+using NamedTensors = std::map<std::string, Tensor, std::less<>>;
+
+/// A loaded model. Copies share it, and any number of threads may run it at once.
+class Model {
+ public:
+  static Model load(const std::filesystem::path& path, const Options& options = {});
+
+  const std::vector<TensorInfo>& inputs() const;
+  const std::vector<TensorInfo>& outputs() const;
+  int threads() const;
+
+  /// Returns new tensors, in the order of `outputs()`.
+  std::vector<Tensor> run(const NamedTensors& inputs) const;
+
+  /// Runs once, and reports every step with its time.
+  RunReport profile(const NamedTensors& inputs) const;
+
+  /// The steps for inputs of these types, in the order of `inputs()`, without running them.
+  RunReport inspect(const std::vector<TensorType>& inputs) const;
+
+  /// How many nodes of each operator the file has.
+  const std::map<std::string, int>& operator_counts() const;
+
+ private:
+  class Impl;
+  explicit Model(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
+
+  std::shared_ptr<Impl> impl_;
+};
+
+/// For each format ("onnx"), the names of the operators that its importer takes.
+std::map<std::string, std::vector<std::string>> supported_operators();
+
+/// The kernels in use: "scalar", "avx2" or "avx512". `BITMILL_ISA` caps it.
+std::string instruction_set();
+
+/// Measures how many float32 multiply-adds one core does in a second, from registers.
+double measure_peak_macs();
+
+std::string version();
+
+}  // namespace bitmill

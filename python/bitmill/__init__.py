@@ -1,0 +1,69 @@
+"""Runs neural networks fast, with the same bits on every machine.
+
+>>> model = bitmill.load("model.onnx")
+>>> outputs = model.run({"x": array})
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from . import _core
+from ._core import Error
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, NDArray
+
+__all__ = ["Error", "Model", "TensorInfo", "load"]
+__version__ = _core.version()
+
+
+@dataclass(frozen=True)
+class TensorInfo:
+    """An input or an output, as the model's file declares it."""
+
+    name: str
+    shape: tuple[int | None, ...] | None
+    """None for an extent that may change, or in place of the tuple if even the rank may."""
+    dtype: np.dtype[Any]
+
+
+class Model:
+    """A loaded model. Any number of threads may run it at once."""
+
+    def __init__(self, core: _core.Model) -> None:
+        self._core = core
+        self.inputs = [TensorInfo(n, shape, np.dtype(t)) for n, shape, t in core.inputs()]
+        self.outputs = [TensorInfo(n, shape, np.dtype(t)) for n, shape, t in core.outputs()]
+
+    def run(self, inputs: Mapping[str, ArrayLike]) -> dict[str, NDArray[Any]]:
+        """Returns new arrays, in the model's output order. Element types are never converted."""
+        if type(inputs) is not dict:
+            if not isinstance(inputs, Mapping):
+                raise Error(f"run takes a dict from names to arrays, not {type(inputs).__name__}")
+            inputs = dict(inputs)
+        return self._core.run(inputs)
+
+
+def load(
+    path: str | os.PathLike[str],
+    threads: int = 0,
+    device: str = "cpu",
+    precision: str = "f32",
+    optimize: bool = True,
+    *,
+    max_plans: int = 32,
+) -> Model:
+    """Loads an ONNX model.
+
+    Args:
+        threads: 0 means every CPU that this process may use.
+        optimize: If false, every operator runs as it is, on the slow plain evaluator.
+        max_plans: How many sets of input shapes keep their compiled plan.
+    """
+    return Model(_core.load(path, threads, device, precision, bool(optimize), max_plans))

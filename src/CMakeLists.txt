@@ -1,0 +1,60 @@
+# What all of bitmill's own code is compiled with.
+add_library(bitmill_internal INTERFACE)
+target_include_directories(bitmill_internal INTERFACE . ../include)
+target_link_libraries(bitmill_internal INTERFACE fmt::fmt)
+
+file(GLOB sources CONFIGURE_DEPENDS
+  core/*.cpp graph/*.cpp ops/*.cpp formats/*.cpp formats/*/*.cpp rewrite/*.cpp fuse/*.cpp
+  plan/*.cpp cpu/*.cpp runtime/*.cpp)
+add_library(bitmill STATIC ${sources})
+add_library(bitmill::bitmill ALIAS bitmill)
+target_include_directories(bitmill PUBLIC ../include)
+target_compile_features(bitmill PUBLIC cxx_std_20)
+target_link_libraries(bitmill PRIVATE bitmill_internal deps::protozero Threads::Threads)
+set_source_files_properties(runtime/model.cpp PROPERTIES
+  COMPILE_DEFINITIONS BITMILL_VERSION="${PROJECT_VERSION}")
+
+# Compiles the kernels for one instruction set. They are optimised in every build type, since they
+# rely on inlining to keep wide instructions out of shared functions.
+function(add_kernels isa)
+  add_library(kernels_${isa} OBJECT cpu/kernels/table.cpp)
+  target_compile_definitions(kernels_${isa} PRIVATE BITMILL_TARGET=${isa} BITMILL_TARGET_NAME="${isa}")
+  target_compile_options(kernels_${isa} PRIVATE -O2 -fno-math-errno ${ARGN})
+  target_link_libraries(kernels_${isa} PRIVATE bitmill_internal deps::highway)
+  target_sources(bitmill PRIVATE $<TARGET_OBJECTS:kernels_${isa}>)
+endfunction()
+
+add_kernels(scalar -DBITMILL_SCALAR)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(avx2 -mavx2 -mfma -mbmi -mbmi2 -mtune=skylake)
+  add_kernels(avx2 ${avx2})
+  add_kernels(avx512 ${avx2} -mavx512f -mavx512vl -mavx512bw -mavx512dq)
+endif()
+
+if(BITMILL_CLI)
+  file(GLOB sources CONFIGURE_DEPENDS cli/*.cpp)
+  add_executable(bitmill_command ${sources})
+  set_target_properties(bitmill_command PROPERTIES
+    OUTPUT_NAME bitmill RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
+  target_link_libraries(bitmill_command PRIVATE
+    bitmill bitmill_internal deps::cli11 deps::json PkgConfig::codecs)
+  if(SKBUILD)
+    set(CMAKE_INSTALL_BINDIR "${SKBUILD_SCRIPTS_DIR}")
+  endif()
+  install(TARGETS bitmill_command)
+endif()
+
+if(BITMILL_PYTHON)
+  find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+  execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
+    OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+  find_package(nanobind CONFIG REQUIRED)
+  nanobind_add_module(_core NB_SUPPRESS_WARNINGS python/module.cpp)
+  target_link_libraries(_core PRIVATE bitmill bitmill_internal)
+  install(TARGETS _core DESTINATION bitmill)
+
+  # The build folder holds an importable package too.
+  set(package "${PROJECT_BINARY_DIR}/python/bitmill")
+  set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${package}")
+  configure_file(../python/bitmill/__init__.py "${package}/__init__.py" COPYONLY)
+endif()

@@ -1,0 +1,112 @@
+#include <CLI/CLI.hpp>
+#include <cstdio>
+
+#include "cli/commands.h"
+#include "cli/print.h"
+#include "core/check.h"
+
+namespace bitmill::cli {
+namespace {
+
+constexpr int kBadModelOrInput = 1;
+constexpr int kBadUsage = 2;
+
+const CLI::Range kPositive(1, 1'000'000'000, "POSITIVE");
+
+CLI::App& add_command(CLI::App& app, const char* name, const char* summary,
+                      void (*command)(const Arguments&), Arguments& arguments) {
+  return *app.add_subcommand(name, summary)->callback([command, &arguments] {
+    command(arguments);
+  });
+}
+
+void add_model_options(CLI::App& command, Arguments& arguments) {
+  command.add_option("model", arguments.model, "An .onnx file")->required();
+  command
+      .add_option("-t,--threads", arguments.options.threads,
+                  "0, the default, uses every CPU that it may")
+      ->check(CLI::Range(0, 1024));
+  command.add_flag("!--no-optimize", arguments.options.optimize,
+                   "Run each operator as it is, on the plain evaluator");
+}
+
+void add_shape_option(CLI::App& command, Arguments& arguments) {
+  command
+      .add_option("--shape", arguments.shapes, "For inputs with open extents: 1x128, or NAME=1x128")
+      ->allow_extra_args(false);
+}
+
+void add_numbers_option(CLI::App& command, const char* name, std::vector<float>& numbers,
+                        const char* help) {
+  command.add_option(name, numbers, help)->delimiter(',')->allow_extra_args(false);
+}
+
+void define(CLI::App& app, Arguments& arguments) {
+  app.set_version_flag("--version", "bitmill " + version());
+  app.require_subcommand(1);
+  const char* const inputs_help = ".npy, .npz, JPEG or PNG files, each as FILE or NAME=FILE";
+
+  CLI::App& run = add_command(app, "run", "Run a model on arrays or pictures", cli::run, arguments);
+  add_model_options(run, arguments);
+  run.add_option("inputs", arguments.inputs, inputs_help);
+  run.add_option("-o,--output", arguments.output, "Write the outputs to this .npz file");
+  add_numbers_option(
+      run, "--mean", arguments.pixels.mean,
+      "A pixel from 0 to 255 becomes (pixel - mean) / scale; one number or R,G,B; default 0");
+  add_numbers_option(run, "--scale", arguments.pixels.scale, "One number or R,G,B; default 255");
+  run.add_flag("--bgr", arguments.pixels.bgr, "The model, --mean and --scale take blue first");
+  run.add_option("--labels", arguments.labels, "A text file with one class name on each line");
+  run.add_option("--top", arguments.top, "How many classes to print; default 5")->check(kPositive);
+
+  CLI::App& bench =
+      add_command(app, "bench", "Measure latency, load time and memory", cli::bench, arguments);
+  add_model_options(bench, arguments);
+  bench.add_option("inputs", arguments.inputs, std::string(inputs_help) + "; default: noise");
+  add_shape_option(bench, arguments);
+  bench.add_option("--runs", arguments.runs, "Default: as many as fit in a second")
+      ->check(kPositive);
+  bench.add_flag("--profile", arguments.profile,
+                 "Give each step's time and share of the CPU's peak");
+
+  CLI::App& inspect = add_command(app, "inspect", "Show a model's inputs, outputs and steps",
+                                  cli::inspect, arguments);
+  add_model_options(inspect, arguments);
+  add_shape_option(inspect, arguments);
+
+  CLI::App& ops = add_command(app, "ops", "List the supported operators", cli::ops, arguments);
+  for (CLI::App* command : {&bench, &inspect, &ops})
+    command->add_flag("--json", arguments.json, "Print JSON");
+}
+
+int report(std::string_view message, int status) {
+  std::fflush(stdout);
+  std::fprintf(stderr, "bitmill: %s\n", printable(message).c_str());
+  return status;
+}
+
+int main(int argc, char** argv) {
+  CLI::App app("Runs neural networks fast, with the same bits on every machine.", "bitmill");
+  Arguments arguments;
+  define(app, arguments);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : kBadUsage;
+  }
+  require(std::fflush(stdout) == 0, "cannot write to standard output");
+  return 0;
+}
+
+}  // namespace
+}  // namespace bitmill::cli
+
+int main(int argc, char** argv) {
+  using namespace bitmill::cli;  // NOLINT(google-build-using-namespace)
+  try {
+    return bitmill::cli::main(argc, argv);
+  } catch (const UsageError& error) {
+    return report(error.what(), kBadUsage);
+  } catch (const std::exception& error) {
+    return report(error.what(), kBadModelOrInput);
+  }
+}

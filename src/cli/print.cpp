@@ -1,0 +1,40 @@
+#include "cli/print.h"
+
+#include "core/check.h"
+
+namespace bitmill::cli {
+
+std::string printable(std::string_view text) {
+  std::string safe;
+  for (const char c : text) {
+    const auto code = static_cast<unsigned char>(c);
+    safe += (code < ' ' && c != '\n') || code == 0x7F ? fmt::format("\\x{:02x}", code)
+                                                      : std::string(1, c);
+  }
+  return safe;
+}
+
+void print_json(const Json& json) {
+  fmt::print("{}\n", json.dump(2, ' ', false, Json::error_handler_t::replace));
+}
+
+Json to_json(const StepReport& step) {
+  const Shape& shape = step.output.shape;
+  return {
+      {"ops", step.ops},
+      {"nodes", step.nodes},
+      {"kernel", step.kernel},
+      {"precision", is_float(step.output.dtype) ? fmt::format("f{}", 8 * size_of(step.output.dtype))
+                                                : std::string(to_string(step.output.dtype))},
+      {"device", step.device},
+      {"shape", std::vector(shape.begin(), shape.end())},
+      {"macs", step.macs}};
+}
+
+std::string step_columns(const StepReport& step) {
+  const std::string node = step.nodes.empty() ? "" : fmt::format(" ({})", printable(step.nodes[0]));
+  return fmt::format("{:<13} {:<27} {}{}", step.kernel, step.output, fmt::join(step.ops, "+"),
+                     node);
+}
+
+}  // namespace bitmill::cli

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string_view>
+
+#include "bitmill/dims.h"
+
+namespace bitmill {
+
+/// A regular file, held open for reading. It may be renamed or removed meanwhile.
+class File {
+ public:
+  /// The whole file in memory, for as long as `owner` lives.
+  struct Mapping {
+    std::string_view bytes;
+    std::shared_ptr<void> owner;
+  };
+
+  /// Errors give the cause alone: the caller knows what the file is to the user.
+  explicit File(const std::filesystem::path& path);
+  ~File();
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+
+  Index size() const { return version_.size; }
+
+  Mapping map() const;
+
+  /// Throws if the file has been written to since it was opened.
+  void read(Index offset, std::span<std::byte> into) const;
+
+ private:
+  struct Version {
+    Index size = 0;
+    Index modified_ns = 0;
+    bool regular = false;
+    bool operator==(const Version&) const = default;
+  };
+  Version current_version() const;
+
+  std::filesystem::path path_;
+  int descriptor_;
+  Version version_;
+};
+
+}  // namespace bitmill

@@ -1,0 +1,57 @@
+#include "core/memory.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "core/arithmetic.h"
+#include "core/check.h"
+
+namespace bitmill {
+namespace {
+
+constexpr Index kHugePage = Index{2} << 20;
+constexpr Index kSlabBlock = 8 * kHugePage;
+
+[[noreturn]] void out_of_memory(Index bytes) {
+  throw Error(Error::Kind::system, fmt::format("cannot allocate {} bytes", bytes));
+}
+
+}  // namespace
+
+Memory allocate(Index bytes) {
+  void* data = bytes < kCacheLine ? std::malloc(std::max<Index>(bytes, 1))
+                                  : std::aligned_alloc(kCacheLine, round_up(bytes, kCacheLine));
+  if (data == nullptr) out_of_memory(bytes);
+  return {static_cast<std::byte*>(data), std::free};
+}
+
+Memory allocate_pages(Index bytes) {
+  if (bytes < kHugePage / 4) return allocate(bytes);
+  std::size_t used = round_up(bytes, kHugePage);
+  const std::size_t mapped = used + kHugePage;  // Room to align; untouched pages cost nothing.
+  void* base = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (base == MAP_FAILED) out_of_memory(bytes);
+  void* data = base;
+  std::size_t room = mapped;
+  std::align(kHugePage, used, data, room);
+#ifdef MADV_HUGEPAGE
+  madvise(data, used, MADV_HUGEPAGE);
+#endif
+  return {static_cast<std::byte*>(data), [=](std::byte*) { munmap(base, mapped); }};
+}
+
+Tensor Slab::allocate(const TensorType& type) {
+  const Index bytes = round_up(type.bytes(), kCacheLine);
+  if (!block_ || used_ + bytes > capacity_) {
+    // Blocks grow with the model, so that a small one does not pay for a huge page.
+    capacity_ = std::max(bytes, std::clamp<Index>(4 * capacity_, 1 << 16, kSlabBlock));
+    if (capacity_ >= kHugePage / 4) capacity_ = round_up(capacity_, kHugePage);
+    block_ = allocate_pages(capacity_);
+    used_ = 0;
+  }
+  return {type, block_.get() + std::exchange(used_, used_ + bytes), block_};
+}
+
+}  // namespace bitmill

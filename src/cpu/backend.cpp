@@ -1,0 +1,38 @@
+#include "cpu/backend.h"
+
+#include "cpu/copy.h"
+#include "cpu/lowering.h"
+#include "ops/convolution.h"
+#include "ops/indexing.h"
+#include "ops/normalization.h"
+#include "ops/product.h"
+#include "ops/reduction.h"
+#include "ops/resize.h"
+
+namespace bitmill::cpu {
+
+void CpuBackend::lower(const Group& group, PlanBuilder& plan) const {
+  static const std::pair<const Op::Kind*, void (*)(const Lowering&)> kRoots[] = {
+      {Op::kind_of<Convolution>(), lower_convolution}, {Op::kind_of<MatMul>(), lower_matmul},
+      {Op::kind_of<Attention>(), lower_attention},     {Op::kind_of<Pool>(), lower_pool},
+      {Op::kind_of<Softmax>(), lower_softmax},         {Op::kind_of<Normalize>(), lower_normalize},
+      {Op::kind_of<Reduce>(), lower_reduce},           {Op::kind_of<Resample>(), lower_resample},
+      {Op::kind_of<Concat>(), lower_concat},           {Op::kind_of<Pad>(), lower_pad},
+      {Op::kind_of<Gather>(), lower_gather},
+  };
+  const Lowering lowering{group, plan, kernels_};
+  if (group.root == nullptr) return lower_elementwise(lowering);
+  for (const auto& [kind, lower_root] : kRoots) {
+    if (group.root->op.kind() == kind && is_float_work(*group.root)) return lower_root(lowering);
+  }
+  Backend::lower(group, plan);
+}
+
+void CpuBackend::copy(const View& from, const View& to, PlanBuilder& plan) const {
+  if (size_of(to.dtype) != sizeof(float)) return Backend::copy(from, to, plan);
+  Copies copies(kernels_);
+  copies.add(from, to);
+  plan.add_helper("copy", {to.dtype, to.shape()}, copies.tasks(), copies);
+}
+
+}  // namespace bitmill::cpu

@@ -1,0 +1,56 @@
+// Moving four-byte elements between layouts.
+#pragma once
+
+#include <vector>
+
+#include "cpu/lowering.h"
+#include "ops/movement.h"
+
+namespace bitmill::cpu {
+
+/// A copy between two layouts of one shape, cut into matrices for the kernel.
+class Copy {
+ public:
+  Copy(const Layout& from, const Layout& to);
+
+  Index tasks() const { return tasks_.pieces; }
+  void run(const Kernels& kernels, const float* source, float* target, Index task) const;
+  void run_all(const Kernels& kernels, const float* source, float* target) const;
+
+ private:
+  Layout from_matrices_;
+  Layout to_matrices_;
+  Strides from_{};
+  Strides to_{};
+  Index rows_;
+  Index columns_;
+  Index block_rows_;
+  Index block_columns_;
+  Partition tasks_;  ///< Of blocks.
+};
+
+/// A step made of copies.
+class Copies {
+ public:
+  explicit Copies(const Kernels& kernels) : kernels_(&kernels) {}
+
+  void add(const View& from, const View& to);
+  /// Copies `from` into the middle of `to`, and the scalar `fill` around it.
+  void add_padded(const View& from, const View& fill, const Pad& pad, View to);
+
+  Index tasks() const { return parts_.back().end_task; }
+  void operator()(const Frame& frame, Index task) const;
+
+ private:
+  struct Part {
+    int source;
+    int target;
+    Copy copy;
+    Index end_task;
+  };
+
+  const Kernels* kernels_;
+  std::vector<Part> parts_;
+};
+
+}  // namespace bitmill::cpu

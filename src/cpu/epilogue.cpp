@@ -1,0 +1,229 @@
+#include "cpu/epilogue.h"
+
+#include <unordered_map>
+
+#include "ops/notation.h"
+
+namespace bitmill::cpu {
+namespace {
+
+/// A few temporaries of this size fit the L1 cache beside the tile.
+constexpr Index kPieceFloats = 2048;
+
+template <class F>
+bool is(const Node& node) {
+  return *node.op.as<Elementwise>() == Elementwise::of<F>();
+}
+
+}  // namespace
+
+class Epilogue::Compiler {
+ public:
+  Compiler(Epilogue& epilogue, const Lowering& lowering)
+      : epilogue_(epilogue), lowering_(lowering), nodes_(lowering.group.epilogue) {
+    for (const Node* node : lowering.group.nodes()) reads_left_[node->first_id] = 0;
+    for (const Node* node : nodes_) {
+      for (const Value input : node->inputs) {
+        if (is_inside(input)) ++reads_left_[input.id()];
+      }
+    }
+    if (lowering.group.root != nullptr) head_ = lowering.group.root->result();
+  }
+
+  /// Gives the kernel's `Finish` the first nodes, if they have its form.
+  void take_finish() {
+    const Shape& shape = lowering_.group.shape();
+    take_addend(epilogue_.bias_, [&](Value x) {
+      return x.size() == shape.back() && with_rank(x.shape(), 1).back() == shape.back();
+    });
+    take_addend(epilogue_.residual_, [&](Value x) { return x.size() == shape.product(); });
+    if (!can_take_next() || !is<fn::Clamp>(*nodes_[0])) return;
+    const std::optional<double> low = as_scalar(nodes_[0]->inputs[1]);
+    const std::optional<double> high = as_scalar(nodes_[0]->inputs[2]);
+    if (!low || !high) return;
+    epilogue_.clamp_ = {
+        .clamps = true, .low = static_cast<float>(*low), .high = static_cast<float>(*high)};
+    take_next();
+  }
+
+  void compile(Tiles tiles) {
+    for (const Value output : lowering_.group.outputs)
+      add_slot(output, lowering_.plan.allocate(output));
+    if (head_) {
+      // Unless it is an output itself, the root borrows the place that the last node overwrites.
+      const Value owner = slot_of_.contains(head_.id()) ? head_ : nodes_.back()->result();
+      slot_of_[head_.id()] = slot_of_.at(owner.id());
+      epilogue_.target_ = epilogue_.slots_[slot_of_[head_.id()]].buffer;
+    }
+    for (Node* node : nodes_) emit(*node);
+    split_into_rows(tiles);
+    epilogue_.piece_floats_ = nodes_.size() > 1 ? kPieceFloats : lowering_.group.shape().product();
+    epilogue_.scratch_ =
+        lowering_.plan.reserve_scratch(temporaries_ * kPieceFloats * Index{sizeof(float)});
+  }
+
+ private:
+  bool is_inside(Value value) const { return reads_left_.contains(value.id()); }
+
+  /// Whether the next node is the only reader of the value so far.
+  bool can_take_next() const {
+    return !nodes_.empty() && reads_left_.at(head_.id()) == 1 &&
+           std::ranges::count(nodes_[0]->inputs, head_) == 1 &&
+           std::ranges::count(lowering_.group.outputs, head_) == 0;
+  }
+
+  void take_next() {
+    head_ = nodes_[0]->result();
+    nodes_ = nodes_.subspan(1);
+  }
+
+  void take_addend(Address& address, auto&& fits) {
+    if (!can_take_next() || !is<fn::Add>(*nodes_[0])) return;
+    const Value addend = nodes_[0]->inputs[nodes_[0]->inputs[0] == head_ ? 1 : 0];
+    if (!fits(addend) || !lowering_.plan.view(addend).layout.is_dense()) return;
+    const View view = lowering_.plan.view(addend);
+    address = {view.buffer, view.layout.offset};
+    take_next();
+  }
+
+  int add_slot(Value value, const View& view) {
+    epilogue_.slots_.push_back({view.buffer, view.layout.broadcast_to(lowering_.group.shape())});
+    return slot_of_[value.id()] = static_cast<int>(epilogue_.slots_.size()) - 1;
+  }
+
+  int slot_to_read(Value value) {
+    if (const auto known = slot_of_.find(value.id()); known != slot_of_.end()) return known->second;
+    // What counts is the step along the last axis that has one.
+    const View view = lowering_.plan.view(value);
+    std::array layouts = {view.layout.broadcast_to(lowering_.group.shape())};
+    coalesce(layouts);
+    const Index step = layouts[0].strides.back();
+    return add_slot(value, step == 0 || step == 1 ? view : lowering_.plan.dense(value));
+  }
+
+  int slot_to_write(Value value) {
+    if (const auto known = slot_of_.find(value.id()); known != slot_of_.end()) return known->second;
+    if (free_.empty()) {
+      free_.push_back(static_cast<int>(epilogue_.slots_.size()));
+      epilogue_.slots_.push_back({Slot::kTemporary, {{}, {}, temporaries_++ * kPieceFloats}});
+    }
+    slot_of_[value.id()] = free_.back();
+    free_.pop_back();
+    return slot_of_[value.id()];
+  }
+
+  void emit(Node& node) {
+    Instruction instruction{lowering_.kernels.map[node.op.as<Elementwise>()->function], 0, {}, 0};
+    for (const Value input : node.inputs) {
+      const int slot = instruction.operands[instruction.arity++] = slot_to_read(input);
+      const bool last_read = is_inside(input) && --reads_left_[input.id()] == 0;
+      if (last_read && epilogue_.slots_[slot].buffer == Slot::kTemporary) free_.push_back(slot);
+    }
+    instruction.result = slot_to_write(node.result());
+    epilogue_.program_.push_back(instruction);
+  }
+
+  /// Turns each slot's layout over the group's shape into one over rows.
+  void split_into_rows(Tiles tiles) {
+    std::vector<Slot*> stored;
+    std::vector<Layout> layouts;
+    for (Slot& slot : epilogue_.slots_) {
+      if (slot.buffer == Slot::kTemporary) continue;
+      stored.push_back(&slot);
+      layouts.push_back(slot.rows);
+    }
+    if (tiles == Tiles::flat) coalesce(layouts);
+    epilogue_.columns_ = layouts[0].shape.back();
+    for (std::size_t i = 0; i < stored.size(); ++i) {
+      stored[i]->repeats = layouts[i].strides.back() == 0 && epilogue_.columns_ > 1;
+      layouts[i] = layouts[i].first(layouts[i].rank() - 1);
+    }
+    coalesce(layouts);
+    epilogue_.run_of_rows_ = layouts[0].shape.back();
+    for (std::size_t i = 0; i < stored.size(); ++i) stored[i]->rows = layouts[i];
+  }
+
+  Epilogue& epilogue_;
+  const Lowering& lowering_;
+  std::span<Node* const> nodes_;  ///< Those left for the program.
+  Value head_;                    ///< What the root's kernel writes.
+  std::unordered_map<int, int> reads_left_;
+  std::unordered_map<int, int> slot_of_;
+  std::vector<int> free_;
+  Index temporaries_ = 0;
+};
+
+Epilogue::Epilogue(const Lowering& lowering, Tiles tiles) {
+  Compiler compiler(*this, lowering);
+  if (tiles == Tiles::by_channel) compiler.take_finish();
+  compiler.compile(tiles);
+}
+
+Finish Epilogue::finish(const Frame& frame, Index row, Index column) const {
+  Finish finish = clamp_;
+  if (bias_.buffer >= 0) finish.bias = frame.start(bias_.buffer) + bias_.offset + column;
+  if (residual_.buffer >= 0) {
+    finish.residual = frame.start(residual_.buffer) + residual_.offset + row * columns_ + column;
+  }
+  return finish;
+}
+
+void Epilogue::apply(const Frame& frame, Interval rows, Interval columns) const {
+  if (empty()) return;
+  const Index width = std::min(columns.size(), piece_floats_);
+  const Index height = piece_floats_ / width;
+  for (Index row = rows.begin; row < rows.end;) {
+    const Index end = std::min({row + height, rows.end, round_up(row + 1, run_of_rows_)});
+    for (Index column = columns.begin; column < columns.end; column += width) {
+      run_piece(frame, {row, end}, {column, std::min(column + width, columns.end)});
+    }
+    row = end;
+  }
+}
+
+void Epilogue::apply(const Frame& frame, Interval positions) const {
+  if (empty()) return;
+  for (Index at = positions.begin; at < positions.end;) {
+    const Index row = at / columns_;
+    const Index column = at - row * columns_;
+    const Index width = std::min(columns_ - column, positions.end - at);
+    const Index height = width == columns_ ? (positions.end - at) / columns_ : 1;
+    apply(frame, {row, row + height}, {column, column + width});
+    at += width * height;
+  }
+}
+
+void Epilogue::run_piece(const Frame& frame, Interval rows, Interval columns) const {
+  const auto locate = [&](const Slot& slot) {
+    if (slot.buffer == Slot::kTemporary) {
+      return std::pair(frame.scratch_at(scratch_) + slot.rows.offset, columns.size());
+    }
+    const Index offset = slot.rows.offset_of(rows.begin) + (slot.repeats ? 0 : columns.begin);
+    return std::pair(frame.start(slot.buffer) + offset, slot.rows.strides.back());
+  };
+  for (const Instruction& instruction : program_) {
+    std::array<Operand, 3> operands;
+    for (int i = 0; i < instruction.arity; ++i) {
+      const Slot& slot = slots_[instruction.operands[i]];
+      const auto [data, row_stride] = locate(slot);
+      operands[i] = {data, row_stride, slot.repeats};
+    }
+    const auto [data, row_stride] = locate(slots_[instruction.result]);
+    instruction.kernel(operands.data(), {data, row_stride, rows.size(), columns.size()});
+  }
+}
+
+void lower_elementwise(const Lowering& lowering) {
+  // Tasks start on cache lines, so that two threads never write to the same one.
+  constexpr Index kLine = kCacheLine / sizeof(float);
+  const Index size = lowering.group.shape().product();
+  const auto lines = Partition::by_floats(ceil_div(size, kLine), kLine);
+  Epilogue epilogue(lowering, Epilogue::Tiles::flat);
+  lowering.plan.add_step(
+      "elementwise", lines.pieces,
+      [=, epilogue = std::move(epilogue)](const Frame& frame, Index task) {
+        epilogue.apply(frame, {lines[task].begin * kLine, std::min(lines[task].end * kLine, size)});
+      });
+}
+
+}  // namespace bitmill::cpu

@@ -1,0 +1,129 @@
+// The register tile under matrix products, convolutions, Winograd and attention.
+#pragma once
+
+#include <cstdint>
+
+#include "cpu/kernels/simd.h"
+
+namespace bitmill::cpu::BITMILL_TARGET {
+
+// Rows * Vectors sums, Vectors weights and one broadcast must fit the registers, and there must be
+// eight sums or more to hide the latency of two multiply-add units.
+inline constexpr int kPanelVectors = kRegisters / 8;
+template <int Vectors>
+inline constexpr int kTileRows = Vectors == kPanelVectors ? 6 : 8;
+
+/// Fetches a stretch of memory toward the cache, a little with each step of the inner loop.
+struct Prefetcher {
+  std::uintptr_t address;
+  Index step;
+
+  BITMILL_INLINE void advance() {
+    __builtin_prefetch(reinterpret_cast<const void*>(address), 0,
+                       2);  // NOLINT(performance-no-int-to-ptr)
+    address += step;
+  }
+};
+
+template <int Rows, int Vectors>
+[[gnu::flatten, gnu::noinline]] void multiply_tile(const PanelProduct& product, Index first_row,
+                                                   Prefetcher prefetcher) {
+  const Index stride = product.out_stride;
+  const FirstLanes last(product.columns - Index{Vectors - 1} * kLanes);
+  Vec sums[Rows][Vectors];
+  // Calls `body(sum, lanes, column, offset in the output)`.
+  const auto for_each_sum = [&](auto&& body) {
+    unroll<Rows>([&](auto r) {
+      unroll<Vectors>([&](auto v) {
+        const Index offset = (first_row + r) * stride + v * kLanes;
+        if constexpr (v + 1 < Vectors) {
+          body(sums[r][v], AllLanes(), v * kLanes, offset);
+        } else {
+          body(sums[r][v], last, v * kLanes, offset);
+        }
+      });
+    });
+  };
+
+  float* const out = product.out;
+  if (product.resume) {
+    for_each_sum([&](Vec& sum, auto lanes, Index, Index at) { sum = lanes.load(out + at); });
+  } else {
+    for_each_sum([](Vec& sum, auto...) { sum = 0.F; });
+  }
+
+  const float* rows[Rows];
+  unroll<Rows>([&](auto r) { rows[r] = product.rows[first_row + r]; });
+  const float* panel = product.panel;
+  for (Index s = 0; s < product.segment_count; ++s) {
+    Index k = product.shift + product.segments[s].offset;
+    const Index end = k + product.segments[s].length;
+    do {
+      Vec weights[Vectors];
+      unroll<Vectors>([&](auto v) { weights[v] = load(panel + v * kLanes); });
+      unroll<Rows>([&](auto r) {
+        const Vec element = rows[r][k];
+        unroll<Vectors>([&](auto v) { sums[r][v] = mul_add(element, weights[v], sums[r][v]); });
+      });
+      panel += Index{Vectors} * kLanes;
+      prefetcher.advance();
+    } while (++k < end);
+  }
+
+  // One test of each part for the whole tile, rather than one for each vector.
+  const Finish finish = product.finish;
+  const auto apply = [&](const Finish& part) {
+    for_each_sum([&](Vec& sum, auto lanes, Index column, Index at) {
+      sum = finished(part, sum, lanes, column, at);
+    });
+  };
+  if (finish.bias != nullptr) apply({.bias = finish.bias});
+  if (finish.residual != nullptr) apply({.residual = finish.residual});
+  if (finish.clamps) apply({.clamps = true, .low = finish.low, .high = finish.high});
+  for_each_sum([&](Vec& sum, auto lanes, Index, Index at) { lanes.store(sum, out + at); });
+}
+
+template <int Vectors>
+void multiply_rows(const PanelProduct& product) {
+  constexpr int kRows = kTileRows<Vectors>;
+  Index depth = 0;
+  for (Index s = 0; s < product.segment_count; ++s) depth += product.segments[s].length;
+
+  // Tiles of nearly equal height, so that none is too low to keep the units busy.
+  const Index tiles = ceil_div(product.row_count, kRows);
+  const Index low = product.row_count / tiles;
+  const Index tall_tiles = product.row_count - low * tiles;
+  const Index step = ceil_div(product.prefetch * Index{sizeof(float)}, tiles * depth);
+  Prefetcher prefetcher{reinterpret_cast<std::uintptr_t>(product.panel + depth * Vectors * kLanes),
+                        step < 64 ? step : 64};
+  for (Index tile = 0, row = 0; tile < tiles; ++tile) {
+    const Index rows = low + (tile < tall_tiles ? 1 : 0);
+    unroll<kRows>([&](auto r) {
+      if (rows == r + 1) multiply_tile<r + 1, Vectors>(product, row, prefetcher);
+    });
+    row += rows;
+    prefetcher.address += prefetcher.step * depth;
+  }
+}
+
+inline void multiply(const PanelProduct& product) {
+  const Index vectors = ceil_div(product.columns, kLanes);
+  unroll<kPanelVectors>([&](auto v) {
+    if (vectors == v + 1) multiply_rows<v + 1>(product);
+  });
+}
+
+[[gnu::flatten]] inline Index exercise(Index rounds) {
+  constexpr int kChains = 12;
+  volatile float opaque = 0.5F;
+  const Vec half = static_cast<float>(opaque);
+  Vec chains[kChains];
+  unroll<kChains>([&](auto i) { chains[i] = static_cast<float>(opaque); });
+  for (Index round = 0; round < rounds; ++round) {
+    unroll<kChains>([&](auto i) { chains[i] = mul_add(chains[i], half, half); });
+  }
+  unroll<kChains>([&](auto i) { opaque = first_lane(chains[i]); });
+  return rounds * kChains * kLanes;
+}
+
+}  // namespace bitmill::cpu::BITMILL_TARGET

@@ -1,0 +1,196 @@
+// 3x3 convolution by Winograd's method: a tile of outputs takes one product for each of its points,
+// 36 for 4x4 outputs where the direct way takes 144.
+#include "cpu/convolution.h"
+#include "cpu/epilogue.h"
+#include "cpu/product.h"
+
+namespace bitmill::cpu {
+namespace {
+
+/// The transformed inputs of one task should stay in the L2 cache while the weights stream by.
+constexpr Index kTaskInputFloats = 64 << 10;
+/// Fewer tiles than this cannot hide the time to read the weights from memory.
+constexpr Index kTilesToHideWeights = 16;
+
+/// Spaces points by an odd number of cache lines, so that they fall into different cache sets.
+Index staggered(Index floats) { return round_up(floats, 32) + 16; }
+
+/// A task transforms a run of tiles, and takes them through a run of panels.
+class WinogradStep {
+ public:
+  WinogradStep(const Lowering& lowering, const Geometry& geometry, Index side)
+      : kernels_(&lowering.kernels),
+        transforms_(side == 2 ? &kernels_->winograd_2 : &kernels_->winograd_4),
+        geometry_(geometry),
+        side_(side),
+        points_((side + 2) * (side + 2)),
+        channels_(lowering.input(0).shape().back()),
+        filters_(lowering.group.shape().back()),
+        panels_(lowering.kernels, points_ * channels_, filters_),
+        x_(lowering.plan.dense_rows(lowering.input(0))),
+        weights_(pack_weights(lowering)),
+        epilogue_(lowering, Epilogue::Tiles::by_channel),
+        grid_{x_.shape()[0], ceil_div(geometry.output[0], side),
+              ceil_div(geometry.output[1], side)} {
+    const Index threads = lowering.plan.threads();
+    const Index fitting =
+        std::clamp<Index>(kTaskInputFloats / (points_ * channels_), kTilesToHideWeights, 48);
+    tiles_ = Partition::at_most(grid_.product(), fitting + fitting / 8);
+    // Threads share out tiles if there are enough. If not, they share out the weights, and each
+    // transforms the inputs for itself.
+    if (grid_.product() >= threads * kTilesToHideWeights)
+      tiles_.pieces = round_up(tiles_.pieces, threads);
+    filter_runs_ = {panels_.count(),
+                    tiles_.pieces % threads == 0 ? 1 : std::min(threads, panels_.count())};
+
+    input_stride_ = staggered(tiles_.longest() * channels_);
+    sum_stride_ = staggered(tiles_.longest() * panels_.stride(0));
+    inputs_ = lowering.plan.reserve_scratch(points_ * input_stride_ * Index{sizeof(float)});
+    sums_ = lowering.plan.reserve_scratch(points_ * sum_stride_ * Index{sizeof(float)});
+  }
+
+  Index tasks() const { return tiles_.pieces * filter_runs_.pieces; }
+
+  void operator()(const Frame& frame, Index task) const {
+    const Interval tiles = tiles_[task % tiles_.pieces];
+    std::array<const float*, kMaxRows> rows;
+    for (Index t = 0; t < tiles.size(); ++t) {
+      float* const points = frame.scratch_at(inputs_) + t * channels_;
+      transforms_->input(frame.start(x_.buffer), input_patch(tiles.begin + t), points,
+                         input_stride_, channels_);
+      rows[t] = points;
+    }
+
+    const Interval run = filter_runs_[task / tiles_.pieces];
+    const Segment channels{0, channels_};
+    for (Index panel = run.begin; panel < run.end; ++panel) {
+      const Index stride = panels_.stride(panel);
+      for (Index point = 0; point < points_; ++point) {
+        kernels_->multiply({
+            .rows = rows.data(),
+            .row_count = tiles.size(),
+            .shift = point * input_stride_,
+            .segments = &channels,
+            .segment_count = 1,
+            .panel = frame.at(weights_) + panels_.offset(panel) + point * channels_ * stride,
+            .columns = stride,
+            .out = frame.scratch_at(sums_) + point * sum_stride_,
+            .out_stride = stride,
+            .prefetch = channels_ * stride,
+        });
+      }
+      for (Index t = 0; t < tiles.size(); ++t) {
+        write_tile(frame, tiles.begin + t, frame.scratch_at(sums_) + t * stride,
+                   panels_.columns(panel));
+      }
+    }
+  }
+
+ private:
+  /// Each panel becomes [points][channels][width].
+  View pack_weights(const Lowering& lowering) const {
+    const Layout matrix = weights_by_tap(lowering.input(1).shape());
+    return lowering.plan.packed(
+        lowering.input(1), fmt::format("winograd/{}", side_), panels_.floats(),
+        [matrix, kernels = kernels_, transform = transforms_->weights, panels = panels_](
+            const float* source, float* target) {
+          const Index channels = matrix.shape[2];
+          for (Index panel = 0; panel < panels.count(); ++panel) {
+            const Interval filters = panels.columns(panel);
+            const Panels taps(*kernels, 9 * channels, filters.size());
+            const Tensor staging({DType::f32, {taps.floats()}});
+            taps.pack(source, matrix.sliced(3, filters.begin, filters.size()),
+                      staging.data<float>());
+            transform(staging.data<float>(), target + panels.offset(panel),
+                      channels * panels.stride(panel));
+          }
+        });
+  }
+
+  /// The sample, and the first output row and column.
+  std::array<Index, 3> corner_of(Index tile) const {
+    const Index row = tile / grid_[2];
+    return {row / grid_[1], row % grid_[1] * side_, tile % grid_[2] * side_};
+  }
+
+  Patch input_patch(Index tile) const {
+    const auto [sample, top, left] = corner_of(tile);
+    const Index y = top - geometry_.before[0];
+    const Index x = left - geometry_.before[1];
+    const auto inside = [&](Index first, Index extent) {
+      return Interval{std::max<Index>(-first, 0), std::min(side_ + 2, extent - first)};
+    };
+    const Dims& strides = x_.layout.strides;
+    return {x_.layout.offset + sample * strides[0] + y * strides[1] + x * strides[2], strides[1],
+            strides[2], inside(y, geometry_.input[0]), inside(x, geometry_.input[1])};
+  }
+
+  void write_tile(const Frame& frame, Index tile, const float* sums, Interval filters) const {
+    const auto [sample, top, left] = corner_of(tile);
+    const Index height = geometry_.output[0];
+    const Index width = geometry_.output[1];
+    const Index pixel = (sample * height + top) * width + left;
+    const Patch patch{0,
+                      width * filters_,
+                      filters_,
+                      {0, std::min(side_, height - top)},
+                      {0, std::min(side_, width - left)}};
+    transforms_->output(sums, sum_stride_, filters.size(),
+                        epilogue_.target(frame) + pixel * filters_ + filters.begin, patch,
+                        epilogue_.finish(frame, pixel, filters.begin));
+    for (Index y = 0; y < patch.rows.end; ++y) {
+      epilogue_.apply(frame, {pixel + y * width, pixel + y * width + patch.columns.end}, filters);
+    }
+  }
+
+  const Kernels* kernels_;
+  const Winograd* transforms_;
+  Geometry geometry_;
+  Index side_;
+  Index points_;
+  Index channels_;
+  Index filters_;
+  Panels panels_;
+  View x_;
+  View weights_;
+  Epilogue epilogue_;
+  Shape grid_;  ///< Of tiles: [batch, down, across].
+  Partition tiles_;
+  Partition filter_runs_;  ///< Of panels.
+  Index input_stride_ = 0;
+  Index sum_stride_ = 0;
+  Index inputs_ = 0;  ///< In scratch: [points][tiles][channels].
+  Index sums_ = 0;    ///< In scratch: [points][tiles][one panel's filters].
+};
+
+}  // namespace
+
+Index choose_winograd_tile(const Geometry& geometry, Index channels, Index filters) {
+  const Dims ones{1, 1};
+  if (geometry.kernel != Dims{3, 3} || geometry.strides != ones || geometry.dilations != ones)
+    return 0;
+
+  // In multiply-adds. Transforming one point costs about 8 for each channel or filter, and no less
+  // for fewer than 16 of them.
+  const Index weights = channels * round_up(filters, 16);
+  const Index transform = 8 * (round_up(channels, 16) + round_up(filters, 16));
+  Index best = 0;
+  Index least = 9 * std::max(geometry.output.product(), kTilesToHideWeights) * weights;
+  for (const Index side : {2, 4}) {
+    const Index tiles = ceil_div(geometry.output[0], side) * ceil_div(geometry.output[1], side);
+    const Index cost = (side + 2) * (side + 2) *
+                       (std::max(tiles, kTilesToHideWeights) * weights + tiles * transform);
+    if (cost < least) {
+      best = side;
+      least = cost;
+    }
+  }
+  return best;
+}
+
+void lower_winograd(const Lowering& lowering, const Geometry& geometry, Index tile) {
+  lowering.add_step(tile == 2 ? "winograd-2x2" : "winograd-4x4",
+                    WinogradStep(lowering, geometry, tile));
+}
+
+}  // namespace bitmill::cpu

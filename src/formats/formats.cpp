@@ -1,0 +1,28 @@
+#include "formats/formats.h"
+
+#include <strings.h>
+
+#include "formats/onnx/importer.h"
+#include "formats/onnx/operators.h"
+
+namespace bitmill {
+
+const std::vector<Format>& formats() {
+  static const std::vector<Format> kFormats = {
+      {"onnx", ".onnx", onnx::import_model, onnx::operator_names},
+  };
+  return kFormats;
+}
+
+ImportedModel import_model(const std::filesystem::path& path) {
+  std::string known;
+  for (const Format& format : formats()) {
+    if (strcasecmp(path.extension().c_str(), format.extension.c_str()) == 0) {
+      return format.import(path);
+    }
+    known += (known.empty() ? "" : ", ") + format.extension;
+  }
+  unsupported("unknown model format: the file's name must end in {}", known);
+}
+
+}  // namespace bitmill

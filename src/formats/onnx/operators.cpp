@@ -1,0 +1,29 @@
+#include "formats/onnx/operators.h"
+
+namespace bitmill::onnx {
+namespace {
+
+const Translations& translations() {
+  static const Translations kAll = [] {
+    Translations all = math_operators();
+    all.merge(tensor_operators());
+    all.merge(network_operators());
+    return all;
+  }();
+  return kAll;
+}
+
+}  // namespace
+
+const Translation* find_translation(std::string_view op_type) {
+  const auto found = translations().find(op_type);
+  return found == translations().end() ? nullptr : &found->second;
+}
+
+std::vector<std::string> operator_names() {
+  std::vector<std::string> names;
+  for (const auto& entry : translations()) names.emplace_back(entry.first);
+  return names;
+}
+
+}  // namespace bitmill::onnx

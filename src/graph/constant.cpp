@@ -1,0 +1,101 @@
+#include "graph/constant.h"
+
+#include <algorithm>
+
+#include "core/arithmetic.h"
+
+namespace bitmill {
+namespace {
+
+/// A longer recipe is evaluated on the spot. That bounds both recursion and repeated work.
+constexpr int kMaxSteps = 64;
+
+std::string_view as_text(const Tensor& tensor) {
+  return {reinterpret_cast<const char*>(tensor.raw()), tensor.bytes().size()};
+}
+
+std::vector<Tensor> load_all(const std::vector<ConstantPtr>& constants) {
+  std::vector<Tensor> tensors;
+  tensors.reserve(constants.size() + 1);
+  for (const ConstantPtr& constant : constants) {
+    tensors.push_back(constant ? constant->load() : Tensor());
+  }
+  return tensors;
+}
+
+}  // namespace
+
+Constant::Constant(const TensorType& type) : type_(type), hash_(std::hash<const void*>{}(this)) {}
+
+ConstantPtr Constant::of(Tensor tensor) {
+  std::shared_ptr<Constant> constant(new Constant(tensor.type()));
+  constant->elements_ = std::move(tensor);
+  if (constant->is_small()) {
+    constant->hash_ = std::hash<std::string_view>{}(as_text(*constant->elements_));
+  }
+  return constant;
+}
+
+ConstantPtr Constant::stored(const TensorType& type, std::function<void(const Tensor&)> fill) {
+  std::shared_ptr<Constant> constant(new Constant(type));
+  constant->fill_ = std::move(fill);
+  return type.size() <= kSmall ? of(constant->load()) : constant;
+}
+
+std::vector<ConstantPtr> Constant::fold(const Op& op, const std::vector<ConstantPtr>& inputs,
+                                        const std::vector<TensorType>& types) {
+  int steps = 1;
+  std::size_t hash = op.hash();
+  bool small = types[0].size() <= kSmall;
+  for (const ConstantPtr& input : inputs) {
+    if (!input) continue;
+    steps += input->steps_;
+    hash = hash_combine(hash, input->hash_);
+    small = small && input->elements_;
+  }
+  if (!small && types.size() == 1 && steps <= kMaxSteps) {
+    std::shared_ptr<Constant> constant(new Constant(types[0]));
+    constant->recipe_ = {op, inputs};
+    constant->steps_ = steps;
+    constant->hash_ = hash;
+    return {constant};
+  }
+
+  std::vector<Tensor> tensors = load_all(inputs);
+  for (const TensorType& type : types) tensors.emplace_back(type);
+  op.evaluate(tensors);
+  std::vector<ConstantPtr> results;
+  for (const Tensor& result : std::span(tensors).last(types.size())) results.push_back(of(result));
+  return results;
+}
+
+Tensor Constant::load() const {
+  if (elements_) return *elements_;
+  Tensor tensor(type_);
+  load_into(tensor);
+  return tensor;
+}
+
+void Constant::load_into(const Tensor& target) const {
+  if (elements_) {
+    std::ranges::copy(elements_->bytes(), target.raw());
+  } else if (recipe_) {
+    std::vector<Tensor> tensors = load_all(recipe_->inputs);
+    tensors.push_back(target);
+    recipe_->op.evaluate(tensors);
+  } else {
+    fill_(target);
+  }
+}
+
+bool Constant::operator==(const Constant& other) const {
+  if (this == &other) return true;
+  if (hash_ != other.hash_ || type_ != other.type_) return false;
+  if (is_small() && other.is_small()) return as_text(*elements_) == as_text(*other.elements_);
+  return recipe_ && other.recipe_ && recipe_->op == other.recipe_->op &&
+         std::ranges::equal(
+             recipe_->inputs, other.recipe_->inputs,
+             [](const ConstantPtr& a, const ConstantPtr& b) { return a && b ? *a == *b : a == b; });
+}
+
+}  // namespace bitmill

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "bitmill/tensor.h"
+#include "graph/op.h"
+
+namespace bitmill {
+
+/// A tensor known before the model runs. A small one holds its elements. A large one holds only
+/// the way to get them: a place in a file, or an operator over other constants. So folding costs
+/// nothing until a kernel packs the result, and no unpacked copy stays in memory.
+class Constant {
+ public:
+  /// Constants of up to this many elements are computed at once and compared by value.
+  static constexpr Index kSmall = 256;
+
+  static ConstantPtr of(Tensor tensor);
+  /// `fill` writes the elements, each time that they are needed.
+  static ConstantPtr stored(const TensorType& type, std::function<void(const Tensor&)> fill);
+  /// The results of `op`. An absent input is null.
+  static std::vector<ConstantPtr> fold(const Op& op, const std::vector<ConstantPtr>& inputs,
+                                       const std::vector<TensorType>& types);
+
+  const TensorType& type() const { return type_; }
+
+  Tensor load() const;
+  /// The same, into memory of the caller's.
+  void load_into(const Tensor& target) const;
+
+  /// Equal constants have equal elements. Large ones are equal if they are made in the same way,
+  /// which lets the plans for different input shapes find each other's packed weights.
+  bool operator==(const Constant& other) const;
+  std::size_t hash() const { return hash_; }
+
+ private:
+  struct Recipe {
+    Op op;
+    std::vector<ConstantPtr> inputs;
+  };
+
+  explicit Constant(const TensorType& type);
+  bool is_small() const { return elements_ && type_.size() <= kSmall; }
+
+  TensorType type_;
+  std::size_t hash_;
+  std::optional<Tensor> elements_;
+  std::function<void(const Tensor&)> fill_;
+  std::optional<Recipe> recipe_;
+  int steps_ = 0;  ///< Operators that `load` evaluates.
+};
+
+}  // namespace bitmill

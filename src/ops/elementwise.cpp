@@ -1,0 +1,190 @@
+#include "ops/elementwise.h"
+
+#include <array>
+
+#include "core/dispatch.h"
+#include "ops/notation.h"
+
+namespace bitmill {
+namespace {
+
+using fn::Domain;
+
+constexpr bool takes(Domain domain, DType dtype) {
+  switch (domain) {
+    case Domain::float32:
+      return dtype == DType::f32;
+    case Domain::floats:
+      return is_float(dtype) && is_number(dtype);
+    case Domain::numbers:
+      return is_number(dtype);
+    case Domain::booleans:
+      return dtype == DType::boolean;
+    case Domain::numbers_and_booleans:
+      break;
+  }
+  return is_number(dtype) || dtype == DType::boolean;
+}
+
+/// A stretch of a result, with the elements of each operand that go into it.
+struct Run {
+  std::array<const std::byte*, 3> operands;
+  std::array<Index, 3> steps;
+  std::byte* result;
+  Index length;
+
+  template <class T>
+  T operand(std::size_t which, Index i) const {
+    return reinterpret_cast<const T*>(operands[which])[i * steps[which]];
+  }
+  template <class T>
+  T* results() const {
+    return reinterpret_cast<T*>(result);
+  }
+};
+
+/// Broadcasts `operands` against `y`, and hands over one run at a time.
+void for_each_run(std::span<const Tensor> operands, const Tensor& y, void (*visit)(const Run&)) {
+  std::array<Layout, 3> layouts;
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    layouts[i] = Layout::dense(operands[i].shape()).broadcast_to(y.shape());
+  }
+  coalesce(std::span(layouts).first(operands.size()));
+  const Shape& shape = layouts[0].shape;
+  Run run{{}, {}, y.raw(), shape.back()};
+  for_each_index(shape.first(shape.size() - 1), [&](const Dims& row) {
+    for (std::size_t i = 0; i < operands.size(); ++i) {
+      run.operands[i] =
+          operands[i].raw() + dot(row, layouts[i].strides) * size_of(operands[i].dtype());
+      run.steps[i] = layouts[i].strides.back();
+    }
+    visit(run);
+    run.result += run.length * size_of(y.dtype());
+  });
+}
+
+template <class F, class T>
+auto apply_at(const Run& run, Index i) {
+  return [&]<std::size_t... K>(std::index_sequence<K...>) {
+    return F::apply(run.operand<T>(K, i)...);
+  }
+  (std::make_index_sequence<F::arity>{});
+}
+
+/// How to compute one function in one element type.
+struct Overload {
+  DType result = DType::f32;
+  void (*apply)(const Run&) = nullptr;
+};
+
+template <class F>
+Overload overload(DType dtype) {
+  return dispatch(dtype, []<class T>(Tag<T>) {
+    if constexpr (takes(F::domain, dtype_of<T>())) {
+      using Result = decltype(apply_at<F, T>(Run{}, 0));
+      return Overload{dtype_of<Result>(), [](const Run& shared) {
+                        const Run run = shared;  // A copy that byte stores cannot alias.
+                        for (Index i = 0; i < run.length; ++i) {
+                          run.results<Result>()[i] = apply_at<F, T>(run, i);
+                        }
+                      }};
+    } else {
+      return Overload{};
+    }
+  });
+}
+
+struct Definition {
+  std::string_view name;
+  std::size_t arity;
+  bool commutes;
+  Overload (*overload)(DType);
+};
+
+template <class... F>
+constexpr auto define(fn::List<F...> /*functions*/) {
+  return std::array{Definition{F::name, F::arity, F::commutes, overload<F>}...};
+}
+
+constexpr auto kDefinitions = define(fn::All{});
+
+template <class To, class From>
+To converted(From x) {
+  if constexpr (std::is_same_v<From, Half>) {
+    return converted<To>(static_cast<float>(x));
+  } else if constexpr (std::is_same_v<To, bool>) {
+    return x != 0;
+  } else if constexpr (std::is_floating_point_v<From> || std::is_same_v<To, Half>) {
+    return fn::narrow<To>(static_cast<double>(x));
+  } else {
+    return static_cast<To>(x);
+  }
+}
+
+}  // namespace
+
+std::string_view Elementwise::label() const { return kDefinitions[function].name; }
+
+bool Elementwise::commutes() const { return kDefinitions[function].commutes; }
+
+TensorType Elementwise::infer(std::span<const Value> operands) const {
+  const Definition& definition = kDefinitions[function];
+  require(operands.size() == definition.arity, "{} takes {} operands, not {}", label(),
+          definition.arity, operands.size());
+  const DType dtype = operands[0].dtype();
+  Shape shape;
+  for (const Value operand : operands) {
+    require_same_dtype(operands[0], operand);
+    shape = broadcast_shapes(shape, operand.shape());
+  }
+  const Overload chosen = definition.overload(dtype);
+  if (chosen.apply == nullptr) unsupported("{} of {} is not supported", label(), dtype);
+  return {chosen.result, shape};
+}
+
+void Elementwise::evaluate(std::span<const Tensor> tensors) const {
+  for_each_run(tensors.first(tensors.size() - 1), tensors.back(),
+               kDefinitions[function].overload(tensors[0].dtype()).apply);
+}
+
+TensorType Select::infer(Value condition, Value yes, Value no) const {
+  require(condition.dtype() == DType::boolean, "the condition must be bool, not {}",
+          condition.dtype());
+  require_same_dtype(yes, no);
+  return {yes.dtype(),
+          broadcast_shapes(condition.shape(), broadcast_shapes(yes.shape(), no.shape()))};
+}
+
+void Select::evaluate(const Tensor& condition, const Tensor& yes, const Tensor& no,
+                      const Tensor& y) const {
+  dispatch(y.dtype(), [&]<class T>(Tag<T>) {
+    for_each_run(std::array{condition, yes, no}, y, [](const Run& run) {
+      for (Index i = 0; i < run.length; ++i) {
+        run.results<T>()[i] = run.operand<T>(run.operand<bool>(0, i) ? 1 : 2, i);
+      }
+    });
+  });
+}
+
+void Convert::evaluate(const Tensor& x, const Tensor& y) const {
+  dispatch(x.dtype(), [&]<class From>(Tag<From>) {
+    dispatch(to, [&]<class To>(Tag<To>) {
+      std::ranges::transform(x.values<From>(), y.data<To>(), converted<To, From>);
+    });
+  });
+}
+
+Value ConvertLike::expand(Value x, Value model) const { return convert(x, model.dtype()); }
+
+Value MixedPower::expand(Value base, Value exponent) const {
+  const DType common =
+      is_float(exponent.dtype()) && !is_float(base.dtype()) ? DType::f64 : base.dtype();
+  return convert(power(convert(base, common), convert(exponent, common)), base.dtype());
+}
+
+bool is_pointwise(const Op& op) {
+  return op.as<Elementwise>() != nullptr || op.as<Select>() != nullptr ||
+         op.as<Convert>() != nullptr;
+}
+
+}  // namespace bitmill

@@ -1,0 +1,65 @@
+// Operators that treat each element on its own. Operands broadcast by NumPy's rule.
+#pragma once
+
+#include "graph/graph.h"
+#include "ops/functions.h"
+
+namespace bitmill {
+
+/// Applies one of the functions of functions.h.
+struct Elementwise {
+  static constexpr std::string_view name = "Elementwise";
+  int function = 0;  ///< Its place in fn::All.
+  void attributes(auto&& visit) { visit("function", function); }
+
+  template <class F>
+  static constexpr Elementwise of() {
+    return {fn::All::index_of<F>()};
+  }
+  bool operator==(const Elementwise&) const = default;
+
+  bool is_vectorised() const { return function < fn::Vectorised::size; }
+  std::string_view label() const;
+  bool commutes() const;
+
+  TensorType infer(std::span<const Value> operands) const;
+  void evaluate(std::span<const Tensor> tensors) const;
+};
+
+/// condition ? yes : no.
+struct Select {
+  static constexpr std::string_view name = "Select";
+
+  TensorType infer(Value condition, Value yes, Value no) const;
+  void evaluate(const Tensor& condition, const Tensor& yes, const Tensor& no,
+                const Tensor& y) const;
+};
+
+/// Floats become integers by rounding toward zero and saturating; integers wrap.
+struct Convert {
+  static constexpr std::string_view name = "Convert";
+  DType to = DType::f32;
+  void attributes(auto&& visit) { visit("to", to); }
+
+  TensorType infer(Value x) const { return {to, x.shape()}; }
+  void evaluate(const Tensor& x, const Tensor& y) const;
+};
+
+/// Converts `x` to the element type of `model`.
+struct ConvertLike {
+  static constexpr std::string_view name = "ConvertLike";
+
+  Value expand(Value x, Value model) const;
+};
+
+/// A power whose exponent may have another element type. The result has the base's.
+struct MixedPower {
+  static constexpr std::string_view name = "MixedPower";
+
+  Value expand(Value base, Value exponent) const;
+};
+
+/// Whether each element of the result depends on the matching element of each input alone.
+bool is_pointwise(const Op& op);
+
+}  // namespace bitmill

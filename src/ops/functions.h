@@ -1,0 +1,400 @@
+// The functions that operators apply element by element. `apply` is the whole definition: the
+// plain evaluator calls it on scalars, and the kernels call it on vectors.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <limits>
+#include <string_view>
+#include <type_traits>
+
+#include "bitmill/error.h"
+#include "ops/math.h"
+#include "ops/series.h"
+
+namespace bitmill::fn {
+
+using namespace math;  // NOLINT(google-build-using-namespace): the notation of this file.
+
+/// The element types that a function takes. All its operands have the same one.
+enum class Domain { float32, floats, numbers, booleans, numbers_and_booleans };
+
+template <int Arity, Domain Takes = Domain::numbers>
+struct Function {
+  static constexpr int arity = Arity;
+  static constexpr Domain domain = Takes;
+  static constexpr bool commutes = false;
+};
+
+template <Domain Takes = Domain::numbers>
+struct Commutative : Function<2, Takes> {
+  static constexpr bool commutes = true;
+};
+
+using Activation = Function<1, Domain::float32>;
+
+/// Converts a real number without undefined behaviour: an integer saturates, and takes NaN as 0.
+template <class T>
+T narrow(double x) {
+  if constexpr (std::is_integral_v<T>) {
+    using Limits = std::numeric_limits<T>;
+    if (std::isnan(x)) return 0;
+    if (x <= static_cast<double>(Limits::min())) return Limits::min();
+    if (x >= static_cast<double>(Limits::max())) return Limits::max();
+  }
+  return static_cast<T>(x);
+}
+
+/// Throws on an integer zero. True for an integer -1, by which hardware cannot always divide.
+template <class T>
+bool divides_by_negation(T divisor) {
+  if (divisor == 0) throw Error(Error::Kind::invalid, "integer division by zero");
+  return std::is_signed_v<T> && divisor == static_cast<T>(-1);
+}
+
+// Arithmetic. Integers wrap around.
+
+struct Add : Commutative<> {
+  static constexpr std::string_view name = "Add";
+  template <class V>
+  static V apply(V a, V b) {
+    return a + b;
+  }
+};
+
+struct Subtract : Function<2> {
+  static constexpr std::string_view name = "Subtract";
+  template <class V>
+  static V apply(V a, V b) {
+    return a - b;
+  }
+};
+
+struct Multiply : Commutative<> {
+  static constexpr std::string_view name = "Multiply";
+  template <class V>
+  static V apply(V a, V b) {
+    return a * b;
+  }
+};
+
+/// Integers round toward zero.
+struct Divide : Function<2> {
+  static constexpr std::string_view name = "Divide";
+  template <class V>
+  static V apply(V a, V b) {
+    if constexpr (std::is_integral_v<V>) {
+      if (divides_by_negation(b)) return -a;
+    }
+    return a / b;
+  }
+};
+
+/// The remainder with the sign of `a`.
+struct Mod : Function<2> {
+  static constexpr std::string_view name = "Mod";
+  template <class T>
+  static T apply(T a, T b) {
+    if constexpr (std::is_integral_v<T>) {
+      return divides_by_negation(b) ? 0 : a % b;
+    } else {
+      return std::fmod(a, b);
+    }
+  }
+};
+
+/// The remainder with the sign of `b`.
+struct FloorMod : Function<2> {
+  static constexpr std::string_view name = "FloorMod";
+  template <class T>
+  static T apply(T a, T b) {
+    const T rest = Mod::apply(a, b);
+    return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+  }
+};
+
+struct Power : Function<2> {
+  static constexpr std::string_view name = "Power";
+  template <class T>
+  static T apply(T a, T b) {
+    if constexpr (std::is_integral_v<T>) {
+      if (b >= 0) {
+        T power = 1;
+        for (; b > 0; b /= 2, a *= a) power *= b % 2 == 1 ? a : 1;
+        return power;
+      }
+    }
+    return narrow<T>(series::pow(static_cast<double>(a), static_cast<double>(b)));
+  }
+};
+
+/// NaN if either is.
+struct Maximum : Commutative<> {
+  static constexpr std::string_view name = "Maximum";
+  template <class V>
+  static V apply(V a, V b) {
+    return select(is_nan(a), a, larger(a, b));
+  }
+};
+
+struct Minimum : Commutative<> {
+  static constexpr std::string_view name = "Minimum";
+  template <class V>
+  static V apply(V a, V b) {
+    return select(is_nan(a), a, smaller(a, b));
+  }
+};
+
+struct Clamp : Function<3> {
+  static constexpr std::string_view name = "Clamp";
+  template <class V>
+  static V apply(V x, V low, V high) {
+    return smaller(high, larger(low, x));
+  }
+};
+
+struct Negative : Function<1> {
+  static constexpr std::string_view name = "Negative";
+  template <class V>
+  static V apply(V x) {
+    return -x;
+  }
+};
+
+struct Abs : Function<1> {
+  static constexpr std::string_view name = "Abs";
+  template <class V>
+  static V apply(V x) {
+    if constexpr (std::is_integral_v<V>) {
+      return x < 0 ? -x : x;
+    } else {
+      return abs(x);
+    }
+  }
+};
+
+struct Sign : Function<1> {
+  static constexpr std::string_view name = "Sign";
+  template <class V>
+  static V apply(V x) {
+    return select(V(0) < x, V(1), select(x < V(0), V(-1), x));
+  }
+};
+
+struct Floor : Function<1, Domain::floats> {
+  static constexpr std::string_view name = "Floor";
+  template <class V>
+  static V apply(V x) {
+    return floor(x);
+  }
+};
+
+/// Ties go to even.
+struct Round : Function<1, Domain::floats> {
+  static constexpr std::string_view name = "Round";
+  template <class V>
+  static V apply(V x) {
+    return rint(x);
+  }
+};
+
+struct Sqrt : Function<1, Domain::floats> {
+  static constexpr std::string_view name = "Sqrt";
+  template <class V>
+  static V apply(V x) {
+    return sqrt(x);
+  }
+};
+
+struct Sin : Function<1, Domain::floats> {
+  static constexpr std::string_view name = "Sin";
+  template <class T>
+  static T apply(T x) {
+    return static_cast<T>(series::sin(x));
+  }
+};
+
+struct Cos : Function<1, Domain::floats> {
+  static constexpr std::string_view name = "Cos";
+  template <class T>
+  static T apply(T x) {
+    return static_cast<T>(series::cos(x));
+  }
+};
+
+// Activations.
+
+struct Exp : Activation {
+  static constexpr std::string_view name = "Exp";
+  template <class V>
+  static V apply(V x) {
+    return math::exp(x);
+  }
+};
+
+struct Log : Activation {
+  static constexpr std::string_view name = "Log";
+  template <class V>
+  static V apply(V x) {
+    return math::log(x);
+  }
+};
+
+struct Erf : Activation {
+  static constexpr std::string_view name = "Erf";
+  template <class V>
+  static V apply(V x) {
+    return math::erf(x);
+  }
+};
+
+struct Tanh : Activation {
+  static constexpr std::string_view name = "Tanh";
+  template <class V>
+  static V apply(V x) {
+    return math::tanh(x);
+  }
+};
+
+struct Gelu : Activation {
+  static constexpr std::string_view name = "Gelu";
+  template <class V>
+  static V apply(V x) {
+    return math::gelu(x);
+  }
+};
+
+struct Sigmoid : Activation {
+  static constexpr std::string_view name = "Sigmoid";
+  template <class V>
+  static V apply(V x) {
+    return V(1.F) / (V(1.F) + math::exp(-x));
+  }
+};
+
+/// x sigmoid(x), also called SiLU.
+struct Swish : Activation {
+  static constexpr std::string_view name = "Swish";
+  template <class V>
+  static V apply(V x) {
+    return x / (V(1.F) + math::exp(-x));
+  }
+};
+
+struct HardSwish : Activation {
+  static constexpr std::string_view name = "HardSwish";
+  template <class V>
+  static V apply(V x) {
+    return x * Clamp::apply(mul_add(x, V(1.F / 6), V(0.5F)), V(0.F), V(1.F));
+  }
+};
+
+/// ln(1 + e^x) = max(x, 0) + ln(1 + e^-|x|). The last term puts back what rounding took from 1 + u.
+struct SoftPlus : Activation {
+  static constexpr std::string_view name = "SoftPlus";
+  template <class V>
+  static V apply(V x) {
+    const V u = math::exp(-abs(x));
+    const V sum = V(1.F) + u;
+    return larger(V(0.F), x) + (math::log(sum) + (u - (sum - V(1.F))) / sum);
+  }
+};
+
+struct Elu : Function<2, Domain::float32> {
+  static constexpr std::string_view name = "Elu";
+  template <class V>
+  static V apply(V x, V alpha) {
+    return select(x < V(0.F), alpha * (math::exp(x) - V(1.F)), x);
+  }
+};
+
+struct PRelu : Function<2> {
+  static constexpr std::string_view name = "PRelu";
+  template <class V>
+  static V apply(V x, V slope) {
+    return select(x < V(0), V(x * slope), x);
+  }
+};
+
+struct NanToZero : Function<1, Domain::floats> {
+  static constexpr std::string_view name = "NanToZero";
+  template <class V>
+  static V apply(V x) {
+    return select(is_nan(x), V(0), x);
+  }
+};
+
+// Comparisons and logic.
+
+struct Equal : Commutative<Domain::numbers_and_booleans> {
+  static constexpr std::string_view name = "Equal";
+  template <class T>
+  static bool apply(T a, T b) {
+    return a == b;
+  }
+};
+
+struct Less : Function<2> {
+  static constexpr std::string_view name = "Less";
+  template <class T>
+  static bool apply(T a, T b) {
+    return a < b;
+  }
+};
+
+struct LessEqual : Function<2> {
+  static constexpr std::string_view name = "LessEqual";
+  template <class T>
+  static bool apply(T a, T b) {
+    return a <= b;
+  }
+};
+
+struct IsNaN : Function<1, Domain::floats> {
+  static constexpr std::string_view name = "IsNaN";
+  template <class T>
+  static bool apply(T x) {
+    return is_nan(x);
+  }
+};
+
+struct And : Commutative<Domain::booleans> {
+  static constexpr std::string_view name = "And";
+  static bool apply(bool a, bool b) { return a && b; }
+};
+
+struct Or : Commutative<Domain::booleans> {
+  static constexpr std::string_view name = "Or";
+  static bool apply(bool a, bool b) { return a || b; }
+};
+
+struct Not : Function<1, Domain::booleans> {
+  static constexpr std::string_view name = "Not";
+  static bool apply(bool x) { return !x; }
+};
+
+template <class... F>
+struct List {
+  static constexpr int size = sizeof...(F);
+
+  template <class... G>
+  using With = List<F..., G...>;
+
+  template <class Wanted>
+  static constexpr int index_of() {
+    static_assert((std::is_same_v<F, Wanted> || ...), "not in the list");
+    int index = 0;
+    static_cast<void>(((std::is_same_v<F, Wanted> || (++index, false)) || ...));
+    return index;
+  }
+};
+
+/// These have float32 vector forms, so they fuse into kernels.
+using Vectorised = List<Add, Subtract, Multiply, Divide, Maximum, Minimum, Clamp, Negative, Abs,
+                        Sign, Floor, Round, Sqrt, Exp, Log, Erf, Tanh, Gelu, Sigmoid, Swish,
+                        HardSwish, SoftPlus, Elu, PRelu, NanToZero>;
+
+using All =
+    Vectorised::With<Mod, FloorMod, Power, Sin, Cos, Equal, Less, LessEqual, IsNaN, And, Or, Not>;
+
+}  // namespace bitmill::fn

@@ -1,0 +1,155 @@
+// Float32 elementary functions, written once for any type V that behaves like a float: the plain
+// evaluator uses float itself, and the kernels use vectors. Every step is an exactly rounded IEEE
+// operation, so all of them give the same bits. The polynomials are minimax fits; math_test.cpp
+// holds each function to the error stated here.
+#pragma once
+
+#include <bit>
+#include <cmath>
+#include <cstdint>
+#include <limits>
+
+namespace bitmill::math {
+
+inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
+inline constexpr float kNaN = std::numeric_limits<float>::quiet_NaN();
+
+// What V must offer besides + - * / < <= ==, given here for scalars.
+
+using std::abs;
+using std::copysign;
+using std::floor;
+using std::rint;
+using std::sqrt;
+
+template <class T>
+T select(bool condition, T yes, T no) {
+  return condition ? yes : no;
+}
+
+/// Both give `b` when the two are equal or unordered, as x86 does.
+template <class T>
+T larger(T a, T b) {
+  return a > b ? a : b;
+}
+template <class T>
+T smaller(T a, T b) {
+  return a < b ? a : b;
+}
+
+template <class T>
+bool is_nan(T x) {
+  return std::isnan(x);
+}
+
+/// a * b + c, rounded once. In double the product is exact, and rounding the sum twice can only go
+/// wrong if it lands halfway between two floats; that rare case takes the slow library call.
+inline float mul_add(float a, float b, float c) {
+  const double sum = static_cast<double>(a) * b + c;
+  const bool halfway = (std::bit_cast<std::uint64_t>(sum) & 0x1FFFFFFF) == 0x10000000;
+  if (halfway) [[unlikely]] {
+    return std::fma(a, b, c);
+  }
+  return static_cast<float>(sum);
+}
+
+/// The float whose sign and exponent fields are the low nine bits of `x`.
+inline float low_bits_as_exponent(float x) {
+  return std::bit_cast<float>(std::bit_cast<std::uint32_t>(x) << 23);
+}
+
+/// The sign and exponent fields of `x`, as a number.
+inline float exponent_field(float x) {
+  return static_cast<float>(std::bit_cast<std::uint32_t>(x) >> 23);
+}
+
+/// The significand of `x`, in [1, 2).
+inline float significand(float x) {
+  return std::bit_cast<float>((std::bit_cast<std::uint32_t>(x) & 0x007FFFFF) | 0x3F800000);
+}
+
+// The functions.
+
+/// Horner's rule; the highest power comes first.
+template <class V>
+[[gnu::always_inline]] inline V polynomial(V x, float first, auto... rest) {
+  V sum = first;
+  ((sum = mul_add(sum, x, V(rest))), ...);
+  return sum;
+}
+
+/// Adding it rounds a small number to a whole one, which then stands in the low bits of the sum.
+inline constexpr float kRounder = 0x1.8p23F;
+
+/// 2^x for x in [-127, 127], within 3 ulp; zero at the low end.
+template <class V>
+[[gnu::always_inline]] inline V exp2_in_range(V x) {
+  const V biased = x + V(kRounder + 127);
+  const V fraction = x - (biased - V(kRounder + 127));
+  return low_bits_as_exponent(biased) * polynomial(fraction, 0.00132647273F, 0.00967151299F,
+                                                   0.0555073358F, 0.240222424F, 0.693147004F, 1.F);
+}
+
+/// Within 3 ulp; zero below -87. With x = n ln 2 + r, it is 2^(n - 1) * 2 e^r: halving the power
+/// keeps it finite up to the largest result.
+template <class V>
+[[gnu::always_inline]] inline V exp(V x) {
+  x = smaller(V(88.8F), larger(V(-87.4F), x));
+  const V biased = mul_add(x, V(1.44269502F), V(kRounder + 126));
+  const V n = biased - V(kRounder + 126);
+  const V r = mul_add(n, V(1.90465421e-9F), mul_add(n, V(-0.693147182F), x));
+  return low_bits_as_exponent(biased) *
+         polynomial(r, 0.0165804587F, 0.0837967768F, 0.333352804F, 0.999982893F, 1.9999994F, 2.F);
+}
+
+/// Within 3 ulp. With x = 2^n m and m near 1, ln m = 2 atanh((m - 1) / (m + 1)).
+template <class V>
+[[gnu::always_inline]] inline V log(V x) {
+  const V whole = significand(x);
+  const auto halve = V(1.41421354F) < whole;
+  const V m = select(halve, whole * V(0.5F), whole);
+  const V n = exponent_field(x) - select(halve, V(126.F), V(127.F));
+  const V s = (m - V(1.F)) / (m + V(1.F));
+  const V ln_m = s * polynomial(s * s, 0.298721522F, 0.399775267F, 0.666667759F, 2.F);
+  const V finite = select(x < V(kInfinity), mul_add(n, V(0.693147182F), ln_m), x);
+  return select(V(0.F) < x, finite, select(x == V(0.F), V(-kInfinity), V(kNaN)));
+}
+
+/// Within 3 ulp.
+template <class V>
+[[gnu::always_inline]] inline V tanh(V x) {
+  const V size = abs(x);
+  const V square = x * x;
+  const V near = mul_add(size * square,
+                         polynomial(square, -0.00571704516F, 0.020650588F, -0.0537434965F,
+                                    0.133314908F, -0.333332837F),
+                         size);
+  const V far = V(1.F) - V(2.F) / (math::exp(size + size) + V(1.F));
+  return copysign(select(size < V(0.625F), near, far), x);
+}
+
+/// Within 3 ulp. Beyond 1, the polynomial gives log2(1 - erf x).
+template <class V>
+[[gnu::always_inline]] inline V erf(V x) {
+  const V size = smaller(V(4.F), abs(x));
+  const V near = mul_add(size,
+                         polynomial(x * x, 7.88912294e-5F, -0.000802084222F, 0.00518953567F,
+                                    -0.0268544443F, 0.112836003F, -0.37612626F, 0.128379166F),
+                         size);
+  const V far = V(1.F) - exp2_in_range(polynomial(size, 0.000217384586F, -0.00375031587F,
+                                                  0.029514771F, -0.144640461F, -0.925318658F,
+                                                  -1.62327504F, -0.00116438791F));
+  return copysign(select(size < V(1.F), near, far), x);
+}
+
+/// x Phi(x) = max(x, 0) - |x| Phi(-|x|), within 4e-7 * max(1, x). The polynomial gives
+/// log2 Phi(-t); by t = 14 the tail is below 1e-35.
+template <class V>
+[[gnu::always_inline]] inline V gelu(V x) {
+  const V t = smaller(V(14.F), abs(x));
+  const V tail = exp2_in_range(polynomial(t, 2.84992766e-5F, -0.000720580516F, 0.00789801311F,
+                                          -0.0531038083F, -0.459009856F, -1.15112579F, -1.F));
+  return larger(V(0.F), x) - t * tail;
+}
+
+}  // namespace bitmill::math

@@ -1,0 +1,82 @@
+#include "ops/normalization.h"
+
+#include "ops/convolution.h"
+#include "ops/movement.h"
+#include "ops/notation.h"
+#include "ops/reduction.h"
+#include "ops/shaping.h"
+
+namespace bitmill {
+namespace {
+
+TensorType rows_of_float32(Value x) {
+  require_rank(x, 1);
+  require_float32(x);
+  return x.type();
+}
+
+/// `x` with the axes from `axis` on merged into one.
+Value merge_from(Value x, Index axis) {
+  const Index first = resolve_axis(axis, x.rank());
+  return reshape(x, x.shape().first(first) + Shape{x.shape().from(first).product()});
+}
+
+}  // namespace
+
+TensorType Softmax::infer(Value x) const { return rows_of_float32(x); }
+
+Value Softmax::expand(Value x) const {
+  const Value weights = exponential(x - reduce(Reducer::max, x, {-1}));
+  return weights / reduce(Reducer::sum, weights, {-1});
+}
+
+Value SoftmaxAlong::expand(Value x) const {
+  Value rows = and_later_axes ? merge_from(x, axis) : move_axis(x, axis, -1);
+  if (log) {
+    rows = rows - reduce(Reducer::max, rows, {-1});
+    rows = rows - logarithm(reduce(Reducer::sum, exponential(rows), {-1}));
+  } else {
+    rows = make(Softmax{}, {rows});
+  }
+  return and_later_axes ? reshape(rows, x.shape()) : move_axis(rows, -1, axis);
+}
+
+TensorType Normalize::infer(Value x) const { return rows_of_float32(x); }
+
+Value Normalize::expand(Value x) const {
+  if (centre) x = x - reduce(Reducer::mean, x, {-1});
+  return x / square_root(reduce(Reducer::mean, x * x, {-1}) + epsilon);
+}
+
+Value NormalizeFrom::expand(Value x) const {
+  return reshape(make(normalize, {merge_from(x, axis)}), x.shape());
+}
+
+Value GroupNorm::expand(Value x) const {
+  require_rank(x, 2);
+  if (x.size() == 0) return x;
+  const Index batch = x.shape()[0];
+  const Index channels = x.shape().back();
+  const Index count = groups == 0 ? channels : groups;
+  require(count > 0 && channels % count == 0, "{} channels do not make {} groups", channels, count);
+
+  // The large reduction is by channel, so that it and the passes over x have long rows.
+  const auto mean_by_group = [&](Value values) {
+    const Value by_channel = reduce(Reducer::mean, values, Dims::range(1, x.rank() - 1));
+    const Shape grouped{batch, count, channels / count};
+    const Value by_group = reduce(Reducer::mean, reshape(by_channel, grouped), {2});
+    return reshape(broadcast(by_group, grouped), by_channel.shape());
+  };
+  const Value centred = x - mean_by_group(x);
+  return centred * (1 / square_root(mean_by_group(centred * centred) + epsilon));
+}
+
+Value LocalResponseNorm::expand(Value x) const {
+  const Pool neighbours{
+      Reducer::mean, {size}, {.before = {(size - 1) / 2}, .after = {size / 2}}, true};
+  const Shape lines{x.shape().first(x.rank() - 1).product(), x.shape().back(), 1};
+  const Value mean_square = reshape(make(neighbours, {reshape(x * x, lines)}), x.shape());
+  return x * exponential(logarithm(mean_square * alpha + bias) * -beta);
+}
+
+}  // namespace bitmill

@@ -1,0 +1,89 @@
+// Softmax and the norms. Those that stay whole work along the last axis.
+#pragma once
+
+#include "graph/graph.h"
+
+namespace bitmill {
+
+struct Softmax {
+  static constexpr std::string_view name = "Softmax";
+
+  TensorType infer(Value x) const;
+  Value expand(Value x) const;
+};
+
+/// Softmax, or its logarithm, along any axis.
+struct SoftmaxAlong {
+  static constexpr std::string_view name = "SoftmaxAlong";
+  Index axis = -1;
+  bool and_later_axes = false;  ///< All the axes from `axis` on count as one.
+  bool log = false;
+  void attributes(auto&& visit) {
+    visit("axis", axis);
+    visit("and_later_axes", and_later_axes);
+    visit("log", log);
+  }
+
+  Value expand(Value x) const;
+};
+
+/// Brings each row to zero mean (if `centre`) and unit mean square. Gain and bias are ordinary
+/// operators after it, which fuse into its kernel.
+struct Normalize {
+  static constexpr std::string_view name = "Normalize";
+  float epsilon = 1e-5F;
+  bool centre = true;
+  void attributes(auto&& visit) {
+    visit("epsilon", epsilon);
+    visit("centre", centre);
+  }
+
+  std::string_view label() const { return centre ? "LayerNorm" : "RmsNorm"; }
+  TensorType infer(Value x) const;
+  Value expand(Value x) const;
+};
+
+/// `Normalize` over all the axes from `axis` on.
+struct NormalizeFrom {
+  static constexpr std::string_view name = "NormalizeFrom";
+  Index axis = -1;
+  Normalize normalize;
+  void attributes(auto&& visit) {
+    visit("axis", axis);
+    visit("normalize", normalize);
+  }
+
+  Value expand(Value x) const;
+};
+
+/// Normalises each sample's groups of channels over all positions. Channels come last.
+struct GroupNorm {
+  static constexpr std::string_view name = "GroupNorm";
+  Index groups = 0;  ///< 0 gives each channel its own: instance norm.
+  float epsilon = 1e-5F;
+  void attributes(auto&& visit) {
+    visit("groups", groups);
+    visit("epsilon", epsilon);
+  }
+
+  Value expand(Value x) const;
+};
+
+/// x / (bias + alpha * m)^beta, where m is the mean square of `size` neighbours on the last axis.
+struct LocalResponseNorm {
+  static constexpr std::string_view name = "LocalResponseNorm";
+  Index size = 1;
+  float alpha = 0;
+  float beta = 0;
+  float bias = 0;
+  void attributes(auto&& visit) {
+    visit("size", size);
+    visit("alpha", alpha);
+    visit("beta", beta);
+    visit("bias", bias);
+  }
+
+  Value expand(Value x) const;
+};
+
+}  // namespace bitmill

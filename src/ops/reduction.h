@@ -1,0 +1,75 @@
+// Operators that combine the elements along axes.
+#pragma once
+
+#include "graph/graph.h"
+#include "ops/reducer.h"
+
+namespace bitmill {
+
+/// The reduced axes stay, with length one.
+struct Reduce {
+  static constexpr std::string_view name = "Reduce";
+  Reducer reducer = Reducer::sum;
+  Dims axes;  ///< Sorted, and not negative.
+  void attributes(auto&& visit) {
+    visit("reducer", reducer);
+    visit("axes", axes);
+  }
+
+  std::string_view label() const;
+  TensorType infer(Value x) const;
+  void evaluate(const Tensor& x, const Tensor& y) const;
+};
+
+/// A reduction whose axes come as a tensor.
+struct ReduceOver {
+  static constexpr std::string_view name = "ReduceOver";
+  static constexpr int first_known_input = 1;
+  Reducer reducer = Reducer::sum;
+  bool keep_axes = true;
+  Index default_from = 0;  ///< If no axes are given, it reduces this one and all after it.
+  void attributes(auto&& visit) {
+    visit("reducer", reducer);
+    visit("keep_axes", keep_axes);
+    visit("default_from", default_from);
+  }
+
+  Value expand(Value x, Value axes) const;
+};
+
+/// The position of the largest or smallest element along `axis`, which stays with length one.
+struct ArgExtreme {
+  static constexpr std::string_view name = "ArgExtreme";
+  Index axis = 0;
+  bool largest = true;
+  bool last_on_tie = false;
+  void attributes(auto&& visit) {
+    visit("axis", axis);
+    visit("largest", largest);
+    visit("last_on_tie", last_on_tie);
+  }
+
+  std::string_view label() const { return largest ? "ArgMax" : "ArgMin"; }
+  TensorType infer(Value x) const;
+  void evaluate(const Tensor& x, const Tensor& y) const;
+};
+
+/// Running sums along the axis that the second input names.
+struct CumSum {
+  static constexpr std::string_view name = "CumSum";
+  static constexpr int first_known_input = 1;
+  bool exclusive = false;
+  bool reverse = false;
+  void attributes(auto&& visit) {
+    visit("exclusive", exclusive);
+    visit("reverse", reverse);
+  }
+
+  TensorType infer(Value x, Value axis) const;
+  void evaluate(const Tensor& x, const Tensor& axis, const Tensor& y) const;
+};
+
+/// Needs a typed `x`. Negative axes count from the end.
+Value reduce(Reducer reducer, Value x, const Dims& axes);
+
+}  // namespace bitmill

@@ -1,0 +1,226 @@
+#include "ops/shaping.h"
+
+#include <cmath>
+
+#include "core/arithmetic.h"
+#include "core/dispatch.h"
+#include "ops/indexing.h"
+#include "ops/movement.h"
+#include "ops/notation.h"
+
+namespace bitmill {
+namespace {
+
+/// Python's reading of a slice bound.
+Index clamp_bound(Index bound, Index extent, Index low, Index high) {
+  return std::clamp(bound < 0 ? bound + extent : bound, low, high);
+}
+
+/// Which element of an axis a pad shows at position `i`, which may lie outside it.
+Index padded_source(PadBy::Mode mode, Index i, Index extent) {
+  if (mode == PadBy::Mode::edge) return std::clamp<Index>(i, 0, extent - 1);
+  if (mode == PadBy::Mode::wrap) return fn::FloorMod::apply(i, extent);
+  const Index period = std::max<Index>(2 * extent - 2, 1);
+  const Index phase = fn::FloorMod::apply(i, period);
+  return phase < extent ? phase : period - phase;
+}
+
+}  // namespace
+
+Dims to_axes(Value axes, Index rank, const Dims& fallback) {
+  Dims result = axes ? to_dims(axes) : fallback;
+  resolve_axes(result, rank);  // Refuses repeats.
+  for (Index& axis : result) axis = resolve_axis(axis, rank);
+  return result;
+}
+
+Value ShapeOf::expand(Value x) const {
+  const Index first = clamp_bound(start, x.rank(), 0, x.rank());
+  const Index last = clamp_bound(end, x.rank(), first, x.rank());
+  return integers(x, {x.shape().begin() + first, x.shape().begin() + last});
+}
+
+Value Range::expand(Value start, Value limit, Value step) const {
+  for (const Value bound : {start, limit, step}) {
+    require_same_dtype(start, bound);
+    require(bound.size() == 1, "expected a scalar, found {}", bound.shape());
+  }
+  Tensor range;
+  dispatch_number(start.dtype(), [&]<class T>(Tag<T>) {
+    const auto read = [](Value bound) { return *bound.constant()->load().data<T>(); };
+    const T first = read(start);
+    const T delta = read(step);
+    require(delta != 0, "the step is zero");
+    const double count = std::ceil(static_cast<double>(read(limit) - first) / delta);
+    range = Tensor({start.dtype(), {std::max<Index>(fn::narrow<Index>(count), 0)}});
+    for (Index i = 0; T & element : range.values<T>()) {
+      element = static_cast<T>(first + static_cast<T>(i++) * delta);
+    }
+  });
+  return start.graph().constant(range);
+}
+
+Value ReshapeTo::expand(Value x, Value shape) const {
+  const Dims asked = to_dims(shape);
+  Shape target = asked;
+  for (Index axis = 0; axis < std::min(target.size(), x.rank()); ++axis) {
+    if (zero_copies && target[axis] == 0) target[axis] = x.shape()[axis];
+  }
+  if (Index* open = std::find(target.begin(), target.end(), -1); open != target.end()) {
+    *open = 1;
+    const Index others = target.product();
+    require(others > 0 && x.size() % others == 0, "cannot reshape {} to {}", x.shape(), asked);
+    *open = x.size() / others;
+  }
+  return reshape(x, target);
+}
+
+Value Flatten::expand(Value x) const {
+  const Index split = axis == x.rank() ? axis : resolve_axis(axis, x.rank());
+  return reshape(x, {x.shape().first(split).product(), x.shape().from(split).product()});
+}
+
+Value Squeeze::expand(Value x, Value axes) const {
+  Dims ones;
+  for (Index axis = 0; axis < x.rank(); ++axis) {
+    if (x.shape()[axis] == 1) ones.push_back(axis);
+  }
+  const Dims removed = to_axes(axes && axes.size() > 0 ? axes : Value(), x.rank(), ones);
+  for (const Index axis : removed) {
+    require(ones.contains(axis), "axis {} of {} does not have length 1", axis, x.shape());
+  }
+  return reshape(x, x.shape().pick(other_axes(removed, x.rank())));
+}
+
+Value Unsqueeze::expand(Value x, Value axes) const {
+  const Index rank = x.rank() + axes.size();
+  Shape shape = Shape::filled(rank, 1);
+  for (Index source = 0; const Index axis : other_axes(to_axes(axes, rank, {}), rank)) {
+    shape[axis] = x.shape()[source++];
+  }
+  return reshape(x, shape);
+}
+
+Value MoveAxis::expand(Value x) const {
+  const Index source = resolve_axis(from, x.rank());
+  const Index target = resolve_axis(to, x.rank());
+  const Dims others = other_axes({source}, x.rank());
+  return transpose(x, others.first(target) + Dims{source} + others.from(target));
+}
+
+Value ReverseAxes::expand(Value x) const {
+  Dims order = Dims::range(0, x.rank());
+  std::reverse(order.begin(), order.end());
+  return transpose(x, order);
+}
+
+Value BroadcastWith::expand(Value x, Value shape) const {
+  return broadcast(x, broadcast_shapes(x.shape(), to_dims(shape)));
+}
+
+Value Tile::expand(Value x, Value repeats) const {
+  const Dims counts = to_dims(repeats);
+  require(counts.size() == x.rank(), "repeats {} do not fit {}", counts, x.shape());
+  for (Index axis = 0; axis < counts.size(); ++axis) {
+    if (counts[axis] == 1) continue;
+    const Shape shape = x.shape();
+    const Shape opened = shape.first(axis) + Shape{1} + shape.from(axis);
+    x = broadcast(reshape(x, opened), opened.with(axis, counts[axis]));
+    x = reshape(x, shape.with(axis, shape[axis] * counts[axis]));
+  }
+  return x;
+}
+
+Value SliceBetween::expand(Value x, Value starts, Value ends, Value axes, Value steps) const {
+  const Dims begins = to_dims(starts);
+  const Dims limits = to_dims(ends);
+  const Dims along = to_axes(axes, x.rank(), Dims::range(0, begins.size()));
+  const Dims strides = steps ? to_dims(steps) : Dims::filled(begins.size(), 1);
+  require(limits.size() == begins.size() && along.size() == begins.size() &&
+              strides.size() == begins.size(),
+          "starts {}, ends {}, axes {} and steps {} differ in length", begins, limits, along,
+          strides);
+  for (Index i = 0; i < along.size(); ++i) {
+    const Index extent = x.shape()[along[i]];
+    require(strides[i] != 0, "a step is zero");
+    if (extent == 0) continue;
+    const Index step = std::clamp(strides[i], -extent, extent);
+    const Index high = step > 0 ? extent : extent - 1;
+    const Index first = clamp_bound(begins[i], extent, 0, high);
+    const Index last = clamp_bound(limits[i], extent, step > 0 ? 0 : -1, high);
+    const Index distance = std::max<Index>(step > 0 ? last - first : first - last, 0);
+    x = slice(x, along[i], first, ceil_div(distance, std::abs(step)), step);
+  }
+  return x;
+}
+
+Values Split::expand(Value x, Value lengths) const {
+  const Index along = resolve_axis(axis, x.rank());
+  const Index extent = x.shape()[along];
+  std::vector<Index> counts(parts, ceil_div(extent, parts));
+  counts.back() = extent - (parts - 1) * counts.front();
+  if (lengths) counts = to_integers(lengths);
+  require(std::ssize(counts) == parts, "{} lengths for {} outputs", counts.size(), parts);
+
+  Values results;
+  Index start = 0;
+  for (const Index count : counts) {
+    results.push_back(slice(x, along, start, count));
+    start += count;
+  }
+  require(start == extent, "the lengths add up to {}, but axis {} has {}", start, axis, extent);
+  return results;
+}
+
+Value PadBy::expand(Value x, Value fill, Value amounts, Value axes) const {
+  const Dims along = to_axes(axes, x.rank(), Dims::range(0, x.rank()));
+  const std::vector<Index> pads = to_integers(amounts);
+  require(std::ssize(pads) == 2 * along.size(), "{} pads for {} axes", pads.size(), along.size());
+
+  Dims before = Dims::filled(x.rank(), 0);
+  Dims after = before;
+  for (Index i = 0; i < along.size(); ++i) {
+    const Index axis = along[i];
+    const Index lead = std::clamp(pads[i], -kMaxTensorBytes, kMaxTensorBytes);
+    const Index trail = std::clamp(pads[along.size() + i], -kMaxTensorBytes, kMaxTensorBytes);
+    before[axis] = std::max<Index>(lead, 0);
+    after[axis] = std::max<Index>(trail, 0);
+    x = slice(x, axis, before[axis] - lead,
+              x.shape()[axis] + (lead - before[axis]) + (trail - after[axis]));
+  }
+  if (mode == Mode::constant) return pad(x, before, after, fill ? fill : literal(x, 0));
+
+  for (const Index axis : along) {
+    if (before[axis] + after[axis] == 0) continue;
+    const Index extent = x.shape()[axis];
+    require(extent > 0, "axis {} is empty, so there is nothing to pad it with", axis);
+    const Tensor sources({DType::i64, {before[axis] + extent + after[axis]}});
+    for (Index i = -before[axis]; Index & source : sources.values<Index>()) {
+      source = padded_source(mode, i++, extent);
+    }
+    x = make(Gather{axis}, {x, x.graph().constant(sources)});
+  }
+  return x;
+}
+
+Value BlockShuffle::expand(Value x) const {
+  require(x.rank() == 4 && block > 0, "cannot shuffle {} in blocks of {}", x.shape(), block);
+  const Shape& shape = x.shape();
+  const Index area = Dims{block, block}.product();
+  const Index channels = to_space ? shape[1] / area : shape[1];
+  const Index height = to_space ? shape[2] : shape[2] / block;
+  const Index width = to_space ? shape[3] : shape[3] / block;
+
+  // Channels-last on both sides, so that next to convolutions the outer transposes cancel.
+  const Shape space{shape[0], height, block, width, block, channels};
+  const Dims to_depth = blocks_first ? Dims{0, 1, 3, 2, 4, 5} : Dims{0, 1, 3, 5, 2, 4};
+  x = channels_last(x);
+  if (to_space) {
+    x = transpose(reshape(x, space.pick(to_depth)), inverse(to_depth));
+    return channels_first(reshape(x, {shape[0], height * block, width * block, channels}));
+  }
+  x = transpose(reshape(x, space), to_depth);
+  return channels_first(reshape(x, {shape[0], height, width, channels * area}));
+}
+
+}  // namespace bitmill

@@ -1,0 +1,156 @@
+// Operators that take shapes, axes and bounds as tensors, or that need their input's rank.
+// Each becomes the primitives of movement.h once those are known.
+#pragma once
+
+#include "graph/graph.h"
+
+namespace bitmill {
+
+/// The extents of axes [start, end) as int64. Both count from the back if negative, and clamp.
+struct ShapeOf {
+  static constexpr std::string_view name = "ShapeOf";
+  Index start = 0;
+  Index end = kMaxRank;
+  void attributes(auto&& visit) {
+    visit("start", start);
+    visit("end", end);
+  }
+
+  Value expand(Value x) const;
+};
+
+/// start, start + step, ..., short of `limit`.
+struct Range {
+  static constexpr std::string_view name = "Range";
+  static constexpr int first_known_input = 0;
+
+  Value expand(Value start, Value limit, Value step) const;
+};
+
+/// One extent may be -1, for whatever is left.
+struct ReshapeTo {
+  static constexpr std::string_view name = "ReshapeTo";
+  static constexpr int first_known_input = 1;
+  bool zero_copies = true;  ///< An extent of 0 means the input's own.
+  void attributes(auto&& visit) { visit("zero_copies", zero_copies); }
+
+  Value expand(Value x, Value shape) const;
+};
+
+/// A matrix: the axes before `axis`, by the rest.
+struct Flatten {
+  static constexpr std::string_view name = "Flatten";
+  Index axis = 1;
+  void attributes(auto&& visit) { visit("axis", axis); }
+
+  Value expand(Value x) const;
+};
+
+/// Removes `axes`, or else every axis of length one.
+struct Squeeze {
+  static constexpr std::string_view name = "Squeeze";
+  static constexpr int first_known_input = 1;
+
+  Value expand(Value x, Value axes) const;
+};
+
+/// Inserts axes of length one, numbered as in the result.
+struct Unsqueeze {
+  static constexpr std::string_view name = "Unsqueeze";
+  static constexpr int first_known_input = 1;
+
+  Value expand(Value x, Value axes) const;
+};
+
+struct MoveAxis {
+  static constexpr std::string_view name = "MoveAxis";
+  Index from = 0;
+  Index to = 0;
+  void attributes(auto&& visit) {
+    visit("from", from);
+    visit("to", to);
+  }
+
+  Value expand(Value x) const;
+};
+
+struct ReverseAxes {
+  static constexpr std::string_view name = "ReverseAxes";
+
+  Value expand(Value x) const;
+};
+
+/// Broadcasts `x` and `shape` against each other.
+struct BroadcastWith {
+  static constexpr std::string_view name = "BroadcastWith";
+  static constexpr int first_known_input = 1;
+
+  Value expand(Value x, Value shape) const;
+};
+
+struct Tile {
+  static constexpr std::string_view name = "Tile";
+  static constexpr int first_known_input = 1;
+
+  Value expand(Value x, Value repeats) const;
+};
+
+/// Python's x[start:end:step] on each of `axes`. The last two inputs are optional.
+struct SliceBetween {
+  static constexpr std::string_view name = "SliceBetween";
+  static constexpr int first_known_input = 1;
+
+  Value expand(Value x, Value starts, Value ends, Value axes, Value steps) const;
+};
+
+/// Without `lengths` the parts are equal, but for a shorter last one.
+struct Split {
+  static constexpr std::string_view name = "Split";
+  static constexpr int first_known_input = 1;
+  Index axis = 0;
+  int parts = 1;
+  void attributes(auto&& visit) {
+    visit("axis", axis);
+    visit("parts", parts);
+  }
+
+  int result_count() const { return parts; }
+  Values expand(Value x, Value lengths) const;
+};
+
+/// `amounts` has all the leading pads, then all the trailing ones; negative ones crop.
+/// `fill` and `axes` are optional.
+struct PadBy {
+  enum class Mode { constant, edge, reflect, wrap };
+
+  static constexpr std::string_view name = "PadBy";
+  static constexpr int first_known_input = 2;
+  Mode mode = Mode::constant;
+  void attributes(auto&& visit) { visit("mode", mode); }
+
+  Value expand(Value x, Value fill, Value amounts, Value axes) const;
+};
+
+/// Between [N, C * block^2, H, W] and [N, C, H * block, W * block].
+struct BlockShuffle {
+  static constexpr std::string_view name = "BlockShuffle";
+  Index block = 1;
+  bool to_space = true;
+  bool blocks_first = true;  ///< The depth is [block, block, C] rather than [C, block, block].
+  void attributes(auto&& visit) {
+    visit("block", block);
+    visit("to_space", to_space);
+    visit("blocks_first", blocks_first);
+  }
+
+  Value expand(Value x) const;
+};
+
+inline Value move_axis(Value x, Index from, Index to) { return make(MoveAxis{from, to}, {x}); }
+inline Value channels_last(Value x) { return move_axis(x, 1, -1); }
+inline Value channels_first(Value x) { return move_axis(x, -1, 1); }
+
+/// The axes in a constant, each resolved, in their given order; `fallback` if it is absent.
+Dims to_axes(Value axes, Index rank, const Dims& fallback);
+
+}  // namespace bitmill

@@ -1,0 +1,184 @@
+#include "plan/builder.h"
+
+#include "core/arithmetic.h"
+#include "ops/movement.h"
+
+namespace bitmill {
+
+void Backend::lower(const Group& group, PlanBuilder& plan) const {
+  Node& node = *group.root;
+  std::vector<View> views;
+  for (const Value input : node.inputs) views.push_back(input ? plan.dense(input) : View{});
+  for (int i = 0; i < node.op.result_count(); ++i) views.push_back(plan.allocate(node.result(i)));
+  plan.add_step("plain", 1, [op = node.op, views](const Frame& frame, Index /*task*/) {
+    thread_local std::vector<Tensor> tensors;
+    tensors.clear();
+    for (const View& view : views)
+      tensors.push_back(view.buffer < 0 ? Tensor() : frame.tensor(view));
+    op.evaluate(tensors);
+  });
+}
+
+void Backend::copy(const View& from, const View& to, PlanBuilder& plan) const {
+  plan.add_helper("plain-copy", {to.dtype, to.shape()}, 1, [=](const Frame& frame, Index /*task*/) {
+    copy_elements(to.dtype, frame.buffers[from.buffer], from.layout, frame.buffers[to.buffer],
+                  to.layout);
+  });
+}
+
+Plan PlanBuilder::build(const Graph& graph, const std::vector<Group>& groups,
+                        const Backend& backend, Weights& weights, int threads) {
+  PlanBuilder builder(graph, backend, weights, threads);
+  for (const Group& group : groups) {
+    builder.group_ = &group;
+    ++builder.time_;
+    try {
+      if (group.first().op.is_view()) {
+        builder.lower_view(*group.root);
+      } else {
+        backend.lower(group, builder);
+      }
+    } catch (const Error& error) {
+      throw error.within(describe(group.first().origin));
+    }
+  }
+  builder.write_outputs();
+  builder.lay_out_arena();
+  return std::move(builder.plan_);
+}
+
+PlanBuilder::PlanBuilder(const Graph& graph, const Backend& backend, Weights& weights, int threads)
+    : graph_(graph),
+      backend_(backend),
+      weights_(weights),
+      threads_(threads),
+      views_(graph),
+      output_buffer_(graph) {
+  for (Index i = 0; const Value input : graph.inputs()) {
+    views_[input] = add_buffer({Buffer::Home::input, i++}, input.type());
+  }
+  for (Value output : graph.outputs) {
+    outputs_.push_back(add_buffer({Buffer::Home::output, std::ssize(outputs_)}, output.type()));
+    plan_.outputs.push_back(output.type());
+    while (made_by<Reshape>(output) != nullptr) output = output.node().inputs[0];
+    output_buffer_[output] = 1 + outputs_.back().buffer;
+  }
+}
+
+View PlanBuilder::add_buffer(Buffer buffer, const TensorType& type) {
+  plan_.buffers.push_back(buffer);
+  tenants_.push_back({type.bytes(), time_, time_});
+  return {static_cast<int>(plan_.buffers.size()) - 1, type.dtype, Layout::dense(type.shape)};
+}
+
+View PlanBuilder::add_constant(std::shared_ptr<const Tensor> tensor) {
+  const View view =
+      add_buffer({Buffer::Home::constant, std::ssize(plan_.constants)}, tensor->type());
+  plan_.constants.push_back(std::move(tensor));
+  return view;
+}
+
+View PlanBuilder::view(Value value) {
+  View& view = views_[value];
+  if (view.buffer < 0) view = constant(value.constant());
+  tenants_[view.buffer].last = time_;
+  return view;
+}
+
+View PlanBuilder::dense(Value value) {
+  const View current = view(value);
+  return views_[value] =
+             current.layout.is_dense()
+                 ? current.with({current.shape(), Layout::dense(current.shape()).strides,
+                                 current.layout.offset})
+                 : dense_copy(current);
+}
+
+View PlanBuilder::dense_rows(Value value) {
+  const View current = view(value);
+  const Layout& layout = current.layout;
+  const bool ready = layout.rank() == 0 || layout.shape.back() == 1 || layout.strides.back() == 1;
+  return ready ? current : dense(value);
+}
+
+View PlanBuilder::dense_copy(const View& source) {
+  const View copy = temporary({source.dtype, source.shape()});
+  backend_.copy(source, copy, *this);
+  return copy;
+}
+
+View PlanBuilder::packed(Value weights, std::string layout, Index floats,
+                         const Weights::Pack& pack) {
+  const TensorType type{DType::f32, {floats}};
+  if (weights.constant()) {
+    return add_constant(weights_.packed(weights.constant(), std::move(layout), type, pack));
+  }
+  const View source = dense(weights);
+  const View target = temporary(type);
+  add_helper("pack", weights.type(), 1,
+             [=](const Frame& frame, Index /*task*/) { pack(frame.at(source), frame.at(target)); });
+  return target;
+}
+
+View PlanBuilder::allocate(Value value) {
+  const int output = output_buffer_[value] - 1;
+  return views_[value] = output < 0 ? temporary(value.type())
+                                    : View{output, value.dtype(), Layout::dense(value.shape())};
+}
+
+View PlanBuilder::temporary(const TensorType& type) { return add_buffer({}, type); }
+
+Index PlanBuilder::reserve_scratch(Index bytes) {
+  const Index first = std::exchange(scratch_bytes_, scratch_bytes_ + round_up(bytes, kCacheLine));
+  plan_.scratch_bytes = std::max(plan_.scratch_bytes, scratch_bytes_);
+  return first;
+}
+
+void PlanBuilder::add_step(std::string_view kernel, Index tasks,
+                           std::function<void(const Frame&, Index)> run) {
+  Step step{kernel, tasks, std::move(run), {}, {}, group_->last().types[0]};
+  for (const Node* node : group_->nodes()) {
+    step.ops.push_back(node->op.label());
+    step.origins.push_back(node->origin);
+    step.macs += node->op.macs(node->inputs, node->types[0].shape);
+  }
+  plan_.steps.push_back(std::move(step));
+  scratch_bytes_ = 0;
+}
+
+void PlanBuilder::add_helper(std::string_view kernel, const TensorType& output, Index tasks,
+                             std::function<void(const Frame&, Index)> run) {
+  const OriginPtr origin = group_ == nullptr ? nullptr : group_->first().origin;
+  plan_.steps.push_back({kernel, tasks, std::move(run), {"Copy"}, {origin}, output});
+}
+
+void PlanBuilder::lower_view(Node& node) {
+  const Value input = node.inputs[0];
+  const View source = node.op.view(view(input).layout) ? view(input) : dense(input);
+  bind(node.result(), source.with(node.op.view(source.layout).value()));
+}
+
+void PlanBuilder::write_outputs() {
+  group_ = nullptr;
+  ++time_;
+  for (std::size_t i = 0; i < outputs_.size(); ++i) {
+    const View result = view(graph_.outputs[i]);
+    if (result.buffer != outputs_[i].buffer && !result.shape().contains(0)) {
+      backend_.copy(result, outputs_[i], *this);
+    }
+  }
+}
+
+void PlanBuilder::lay_out_arena() {
+  std::vector<Tenant> tenants;
+  std::vector<Buffer*> buffers;
+  for (std::size_t i = 0; i < tenants_.size(); ++i) {
+    if (plan_.buffers[i].home != Buffer::Home::arena) continue;
+    tenants.push_back(tenants_[i]);
+    buffers.push_back(&plan_.buffers[i]);
+  }
+  plan_.arena_bytes = assign_offsets(tenants);
+  for (std::size_t i = 0; i < tenants.size(); ++i) buffers[i]->place = tenants[i].offset;
+}
+
+}  // namespace bitmill

@@ -1,0 +1,147 @@
+// bitmill._core: what python/bitmill/__init__.py wraps.
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/string.h>
+
+#include "bitmill/model.h"
+#include "core/check.h"
+
+namespace bitmill {
+namespace {
+
+namespace nb = nanobind;
+using Array = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
+
+/// Names in a model need not be valid UTF-8. These two carry any bytes through Python and back.
+nb::str to_python(std::string_view text) {
+  return nb::steal<nb::str>(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "surrogateescape"));
+}
+
+std::string name_from_python(nb::handle key) {
+  if (!nb::isinstance<nb::str>(key))
+    fail("input names must be str, not {}", nb::inst_name(key).c_str());
+  const auto bytes =
+      nb::steal<nb::bytes>(PyUnicode_AsEncodedString(key.ptr(), "utf-8", "surrogateescape"));
+  if (!bytes) throw nb::python_error();
+  return {bytes.c_str(), bytes.size()};
+}
+
+nb::dlpack::dtype to_dlpack(DType dtype) {
+  using Code = nb::dlpack::dtype_code;
+  Code code = is_float(dtype) ? Code::Float : Code::Int;
+  if (dtype < DType::i8) code = dtype == DType::boolean ? Code::Bool : Code::UInt;
+  return {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(8 * size_of(dtype)), 1};
+}
+
+/// Borrows the elements if they are dense, aligned and of a type that we know.
+std::optional<Tensor> share_elements(nb::handle object) {
+  const auto array = std::make_shared<Array>();
+  if (!nb::try_cast(object, *array, /*convert=*/false)) return std::nullopt;
+  for (int i = 0; i <= static_cast<int>(DType::f64); ++i) {
+    const auto dtype = static_cast<DType>(i);
+    if (array->dtype() != to_dlpack(dtype)) continue;
+    if (reinterpret_cast<std::uintptr_t>(array->data()) % size_of(dtype) != 0) break;
+    return Tensor({dtype, {array->shape_ptr(), array->shape_ptr() + array->ndim()}}, array->data(),
+                  array);
+  }
+  return std::nullopt;
+}
+
+Tensor tensor_from_python(nb::handle object) {
+  if (std::optional<Tensor> tensor = share_elements(object)) return *tensor;
+  nb::object array;
+  try {
+    array = nb::module_::import_("numpy").attr("asarray")(object);
+  } catch (const nb::python_error& error) {
+    fail("not an array: {}", nb::str(error.value()).c_str());
+  }
+  const nb::object native = array.attr("dtype").attr("newbyteorder")("=");
+  if (std::optional<Tensor> tensor = share_elements(array.attr("astype")(native, "C")))
+    return *tensor;
+  unsupported("element type {} is not supported", nb::str(native).c_str());
+}
+
+nb::object to_python(const Tensor& tensor) {
+  auto kept = std::make_unique<Tensor>(tensor);
+  const nb::capsule owner(kept.get(),
+                          [](void* held) noexcept { delete static_cast<Tensor*>(held); });
+  std::ignore = kept.release();
+  std::array<std::size_t, kMaxRank> shape{};
+  std::ranges::copy(tensor.shape(), shape.begin());
+  return nb::cast(nb::ndarray<nb::numpy>(tensor.raw(), tensor.rank(), shape.data(), owner, nullptr,
+                                         to_dlpack(tensor.dtype())));
+}
+
+nb::list to_python(const std::vector<TensorInfo>& tensors) {
+  nb::list list;
+  for (const TensorInfo& tensor : tensors) {
+    nb::list extents;
+    for (const Index extent : tensor.shape.value_or(Shape{})) {
+      extents.append(extent == TensorInfo::kDynamic ? nb::none() : nb::cast(extent));
+    }
+    list.append(nb::make_tuple(to_python(tensor.name),
+                               tensor.shape ? nb::object(nb::tuple(extents)) : nb::none(),
+                               to_python(to_string(tensor.dtype))));
+  }
+  return list;
+}
+
+Model load(const std::filesystem::path& path, int threads, const std::string& device,
+           const std::string& precision, bool optimize, int max_plans) {
+  const nb::gil_scoped_release unlocked;
+  return Model::load(path, {threads, device, precision, optimize, max_plans});
+}
+
+nb::dict run(const Model& model, const nb::dict& arrays) {
+  NamedTensors inputs;
+  for (const auto& entry : arrays) {
+    const std::string name = name_from_python(entry.first);
+    try {
+      inputs.emplace(name, tensor_from_python(entry.second));
+    } catch (const Error& error) {
+      throw error.within(fmt::format("input '{}'", name));
+    }
+  }
+  std::vector<Tensor> outputs;
+  {
+    const nb::gil_scoped_release unlocked;
+    outputs = model.run(inputs);
+  }
+  nb::dict results;
+  for (std::size_t i = 0; i < outputs.size(); ++i)
+    results[to_python(model.outputs()[i].name)] = to_python(outputs[i]);
+  return results;
+}
+
+void translate(const std::exception_ptr& thrown, void* python_class) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    const std::string_view message = error.what();
+    const nb::object text =
+        nb::steal(PyUnicode_DecodeUTF8(message.data(), std::ssize(message), "backslashreplace"));
+    PyErr_SetObject(static_cast<PyObject*>(python_class), text.ptr());
+  }
+}
+
+void define(nb::module_& module) {
+  PyObject* const error = PyErr_NewExceptionWithDoc(
+      "bitmill.Error", "The base of every error that bitmill raises.", nullptr, nullptr);
+  module.attr("Error") = nb::handle(error);
+  nb::register_exception_translator(translate, error);
+
+  nb::class_<Model>(module, "Model")
+      .def("inputs", [](const Model& model) { return to_python(model.inputs()); })
+      .def("outputs", [](const Model& model) { return to_python(model.outputs()); })
+      .def("run", run);
+  module.def("load", load);
+  module.def("version", version);
+}
+
+}  // namespace
+}  // namespace bitmill
+
+NB_MODULE(_core, module) {
+  bitmill::define(module);
+}  // NOLINT(performance-unnecessary-value-param)

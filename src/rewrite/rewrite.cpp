@@ -1,0 +1,159 @@
+#include "rewrite/rewrite.h"
+
+#include <unordered_set>
+
+#include "core/arithmetic.h"
+
+namespace bitmill {
+namespace {
+
+/// Hashes and compares nodes by what they compute.
+struct Computation {
+  std::size_t operator()(const Node* node) const {
+    std::size_t hash = node->constant ? node->constant->hash() : node->op.hash();
+    for (const Value input : node->inputs) hash = hash_combine(hash, input ? input.id() : -1);
+    return hash;
+  }
+  bool operator()(const Node* a, const Node* b) const {
+    if (a->constant && b->constant) return *a->constant == *b->constant;
+    return a->op == b->op && a->inputs == b->inputs && !a->is_leaf();
+  }
+};
+
+/// One pass over a graph, from its inputs to its outputs. A replaced value forwards to its
+/// replacement, and its readers pick that up when their turn comes; so no lists of readers are
+/// kept.
+class Sweep {
+ public:
+  Sweep(Graph& graph, const Rules& rules, std::map<std::string_view, int>& fired)
+      : graph_(graph),
+        rules_(rules),
+        fired_(fired),
+        schedule_(graph.schedule()),
+        uses_(count_uses(graph, schedule_)),
+        forward_(graph),
+        match_(uses_) {}
+
+  /// Whether anything changed.
+  bool run() {
+    std::vector<Node*> pending(schedule_.rbegin(), schedule_.rend());
+    while (!pending.empty()) {
+      Node& node = *pending.back();
+      pending.pop_back();
+      const std::size_t old_count = graph_.nodes().size();
+      visit(node);
+      // What a rule built comes next, before any of its readers.
+      for (std::size_t i = graph_.nodes().size(); i-- > old_count;) {
+        pending.push_back(&graph_.nodes()[i]);
+      }
+    }
+    for (Value& output : graph_.outputs) output = current(output);
+    return changed_;
+  }
+
+ private:
+  Value current(Value value) const {
+    while (value && forward_[value]) value = forward_[value];
+    return value;
+  }
+
+  bool is_live(Node& node) const {
+    for (int i = 0; i < node.op.result_count(); ++i) {
+      if (uses_[node.result(i)] > 0) return true;
+    }
+    return false;
+  }
+
+  void visit(Node& node) {
+    if (!is_live(node)) return;
+    for (Value& input : node.inputs) input = current(input);
+    if (node.op.result_count() != 1) return;
+
+    const auto [entry, is_new] = seen_.insert(&node);
+    if (!is_new && is_live(**entry)) return replace(node.result(), (*entry)->result());
+    if (!is_new) {
+      seen_.erase(entry);
+      seen_.insert(&node);
+    }
+    if (node.is_leaf()) return;
+    for (const Rule& rule : rules_) {
+      if (try_rule(rule, node.result())) return;
+    }
+  }
+
+  bool try_rule(const Rule& rule, Value value) {
+    const Op::Kind* kind = rule.pattern.term().kind;
+    if (kind != nullptr && kind != value.node().op.kind()) return false;
+    const std::size_t old_count = graph_.nodes().size();
+    Value replacement;
+    const bool found = match_.search(rule.pattern, value, [&] {
+      replacement = rule.replace(match_);
+      uses_.grow(graph_);
+      forward_.grow(graph_);
+      return replacement && replacement.type() == value.type();
+    });
+    if (!found) return false;
+    for (std::size_t i = old_count; i < graph_.nodes().size(); ++i) {
+      graph_.nodes()[i].origin = match_.origin_for(graph_.nodes()[i].op);
+    }
+    ++fired_[rule.name];
+    replace(value, replacement);
+    return true;
+  }
+
+  void replace(Value old_value, Value new_value) {
+    const int readers = uses_[old_value];
+    add_uses(new_value, readers);
+    add_uses(old_value, -readers);
+    forward_[old_value] = new_value;
+    changed_ = true;
+  }
+
+  /// A node reads its inputs only while it is live, so the change may spread upward.
+  void add_uses(Value value, int count) {
+    for (changes_ = {{value, count}}; !changes_.empty();) {
+      const auto [changed, amount] = changes_.back();
+      changes_.pop_back();
+      Node& node = changed.node();
+      const bool was_live = is_live(node);
+      uses_[changed] += amount;
+      if (is_live(node) == was_live) continue;
+      for (const Value input : node.inputs) {
+        if (input) changes_.emplace_back(current(input), was_live ? -1 : 1);
+      }
+    }
+  }
+
+  Graph& graph_;
+  const Rules& rules_;
+  std::map<std::string_view, int>& fired_;
+  std::vector<Node*> schedule_;
+  ValueMap<int> uses_;
+  ValueMap<Value> forward_;
+  Match match_;
+  std::unordered_set<Node*, Computation, Computation> seen_;
+  std::vector<std::pair<Value, int>> changes_;
+  bool changed_ = false;
+};
+
+}  // namespace
+
+const Rules& all_rules() {
+  static const Rules kRules = [] {
+    Rules all;
+    for (const Rules& rules : {folding_rules(), recognition_rules(), layout_rules()}) {
+      all.insert(all.end(), rules.begin(), rules.end());
+    }
+    return all;
+  }();
+  return kRules;
+}
+
+std::map<std::string_view, int> rewrite(Graph& graph, const Rules& rules) {
+  std::map<std::string_view, int> fired;
+  while (Sweep(graph, rules, fired).run()) {
+  }
+  return fired;
+}
+
+}  // namespace bitmill

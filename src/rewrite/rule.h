@@ -1,0 +1,45 @@
+#pragma once
+
+#include <functional>
+#include <string_view>
+#include <vector>
+
+#include "rewrite/pattern.h"
+
+namespace bitmill {
+
+/// An identity, applied from left to right. The matcher sees to operand order, use counts, rewiring
+/// and dead nodes, and it refuses a replacement whose type differs from the original's.
+struct Rule {
+  std::string_view name;
+  Pattern pattern;
+  /// Builds the right-hand side. Null means that the rule does not apply after all.
+  std::function<Value(const Match&)> replace;
+
+  Rule when(std::function<bool(const Match&)> condition) && {
+    replace = [condition = std::move(condition), build = replace](const Match& match) {
+      return condition(match) ? build(match) : Value();
+    };
+    return std::move(*this);
+  }
+};
+
+inline Rule rule(std::string_view name, Pattern pattern,
+                 std::function<Value(const Match&)> replace) {
+  return {name, std::move(pattern), std::move(replace)};
+}
+
+inline Rule rule(std::string_view name, Pattern pattern, const Pattern& result) {
+  return {name, std::move(pattern), [result](const Match& match) { return match.build(result); }};
+}
+
+using Rules = std::vector<Rule>;
+
+/// Cancels reshapes and transposes, and sinks them toward the outputs until they meet.
+Rules layout_rules();
+/// Simplifies arithmetic, and folds scales and pads into convolutions.
+Rules folding_rules();
+/// Recognises what exporters spell out: activations, norms and attention.
+Rules recognition_rules();
+
+}  // namespace bitmill

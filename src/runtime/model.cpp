@@ -1,0 +1,199 @@
+#include "bitmill/model.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "core/float_mode.h"
+#include "cpu/backend.h"
+#include "formats/formats.h"
+#include "plan/executor.h"
+#include "runtime/plan_cache.h"
+
+namespace bitmill {
+namespace {
+
+constexpr int kMaxThreads = 1024;
+
+void check(const Options& options) {
+  require(options.threads >= 0 && options.threads <= kMaxThreads,
+          "threads must be from 0 to {}, not {}", kMaxThreads, options.threads);
+  require(options.max_plans > 0, "max_plans must be positive, not {}", options.max_plans);
+  if (options.device != "cpu")
+    unsupported("device '{}' is not available; there is: cpu", options.device);
+  if (options.precision != "f32") {
+    unsupported("precision '{}' is not available; there is: f32", options.precision);
+  }
+}
+
+void check(const TensorInfo& expected, const TensorType& given) {
+  const auto allows = [](Index declared, Index extent) {
+    return declared == TensorInfo::kDynamic || declared == extent;
+  };
+  if (expected.dtype != given.dtype ||
+      (expected.shape && !std::ranges::equal(*expected.shape, given.shape, allows))) {
+    fail("input '{}' must be {}, not {}", expected.name, describe_type(expected), given);
+  }
+  given.bytes();  // Throws if it is too large.
+}
+
+void append_steps(const Plan& plan, RunReport& report) {
+  for (const Step& step : plan.steps) {
+    StepReport& entry = report.steps.emplace_back(StepReport{{step.ops.begin(), step.ops.end()},
+                                                             {},
+                                                             std::string(step.kernel),
+                                                             "cpu",
+                                                             step.output,
+                                                             step.macs});
+    for (const OriginPtr& origin : step.origins) {
+      if (origin && std::ranges::count(entry.nodes, origin->name) == 0)
+        entry.nodes.push_back(origin->name);
+    }
+  }
+  report.arena_bytes = std::max(report.arena_bytes, plan.arena_bytes);
+  for (const auto& constant : plan.constants) report.weight_bytes += constant->type().bytes();
+}
+
+/// Runs `action` in our floating-point mode, and names the model's file in any error.
+decltype(auto) for_model(const std::string& path, auto&& action) {
+  const FloatMode float_mode;
+  try {
+    return within(path, action);
+  } catch (const std::bad_alloc&) {
+    throw Error(Error::Kind::system, "out of memory").within(path);
+  }
+}
+
+}  // namespace
+
+class Model::Impl {
+ public:
+  Impl(const std::filesystem::path& file, const Options& options)
+      : path(file.string()),
+        imported(import_model(file)),
+        executor(options.threads > 0 ? options.threads : available_cpus()),
+        source_(std::make_shared<Source>(std::move(imported.source))),
+        plans_(
+            options.optimize ? std::make_unique<cpu::CpuBackend>(cpu::select_kernels()) : nullptr,
+            executor.threads(), options.max_plans) {
+    // With fixed shapes, all the work and every error that can come before the first run come now.
+    if (!std::ranges::all_of(imported.inputs, &TensorInfo::is_static)) return;
+    std::vector<TensorType> types;
+    for (const TensorInfo& input : imported.inputs) types.push_back({input.dtype, *input.shape});
+    inspect(types);
+  }
+
+  std::vector<Tensor> run(const NamedTensors& named, RunReport* report) {
+    std::vector<Tensor> values = in_order(named);
+    std::vector<double> seconds;
+    for (std::shared_ptr<const Source> source = source_; source;) {
+      const std::shared_ptr<const CompiledStage> stage = plans_.find(source, values);
+      values = executor.run(stage->plan, values, report == nullptr ? nullptr : &seconds);
+      if (report != nullptr) append_steps(stage->plan, *report);
+      source = stage->rest;
+    }
+    for (std::size_t i = 0; i < seconds.size(); ++i) report->steps[i].seconds = seconds[i];
+    return values;
+  }
+
+  RunReport inspect(const std::vector<TensorType>& types) {
+    require(types.size() == imported.inputs.size(), "the model has {} inputs, not {}",
+            imported.inputs.size(), types.size());
+    std::vector<Tensor> inputs;
+    for (const TensorType& type : types) {
+      check(imported.inputs[inputs.size()], type);
+      inputs.emplace_back(type, nullptr);
+    }
+    const std::shared_ptr<const CompiledStage> stage = plans_.find(source_, inputs);
+    RunReport report{.complete = !stage->rest};
+    append_steps(stage->plan, report);
+    return report;
+  }
+
+  const std::string path;
+  ImportedModel imported;
+  Executor executor;
+
+ private:
+  std::string input_list() const {
+    std::string list;
+    for (const TensorInfo& input : imported.inputs) {
+      list += fmt::format("{}'{}' {}", list.empty() ? "" : ", ", input.name, describe_type(input));
+    }
+    return list.empty() ? "none" : list;
+  }
+
+  std::vector<Tensor> in_order(const NamedTensors& named) const {
+    for (const auto& entry : named) {
+      if (std::ranges::count(imported.inputs, entry.first, &TensorInfo::name) == 0) {
+        fail("there is no input '{}'; the inputs are: {}", entry.first, input_list());
+      }
+    }
+    std::vector<Tensor> inputs;
+    inputs.reserve(named.size());
+    for (const TensorInfo& input : imported.inputs) {
+      const auto found = named.find(input.name);
+      if (found == named.end())
+        fail("input '{}' is missing; the inputs are: {}", input.name, input_list());
+      check(input, found->second.type());
+      inputs.push_back(found->second);
+    }
+    return inputs;
+  }
+
+  std::shared_ptr<const Source> source_;
+  PlanCache plans_;
+};
+
+Model Model::load(const std::filesystem::path& path, const Options& options) {
+  check(options);
+  return for_model(path.string(), [&] { return Model(std::make_shared<Impl>(path, options)); });
+}
+
+const std::vector<TensorInfo>& Model::inputs() const { return impl_->imported.inputs; }
+
+const std::vector<TensorInfo>& Model::outputs() const { return impl_->imported.outputs; }
+
+int Model::threads() const { return impl_->executor.threads(); }
+
+const std::map<std::string, int>& Model::operator_counts() const {
+  return impl_->imported.operator_counts;
+}
+
+std::vector<Tensor> Model::run(const NamedTensors& inputs) const {
+  return for_model(impl_->path, [&] { return impl_->run(inputs, nullptr); });
+}
+
+RunReport Model::profile(const NamedTensors& inputs) const {
+  RunReport report;
+  for_model(impl_->path, [&] { impl_->run(inputs, &report); });
+  return report;
+}
+
+RunReport Model::inspect(const std::vector<TensorType>& inputs) const {
+  return for_model(impl_->path, [&] { return impl_->inspect(inputs); });
+}
+
+std::map<std::string, std::vector<std::string>> supported_operators() {
+  std::map<std::string, std::vector<std::string>> names;
+  for (const Format& format : formats()) names[format.name] = format.operators();
+  return names;
+}
+
+std::string instruction_set() { return std::string(cpu::select_kernels().isa); }
+
+double measure_peak_macs() {
+  const cpu::Kernels& kernels = cpu::select_kernels();
+  double best = 0;
+  for (int attempt = 0; attempt < 10; ++attempt) {
+    const auto start = std::chrono::steady_clock::now();
+    const auto macs = static_cast<double>(kernels.exercise(500'000));
+    best = std::max(
+        best,
+        macs / std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+  }
+  return best;
+}
+
+std::string version() { return BITMILL_VERSION; }
+
+}  // namespace bitmill
