@@ -289,14 +289,23 @@ struct HardSwish : Activation {
   }
 };
 
-/// ln(1 + e^x) = max(x, 0) + ln(1 + e^-|x|). The last term puts back what rounding took from 1 + u.
+/// ln(1 + x). The last term puts back what rounding took from the sum.
+struct Log1p : Activation {
+  static constexpr std::string_view name = "Log1p";
+  template <class V>
+  static V apply(V x) {
+    const V sum = V(1.F) + x;
+    const V lost = (x - (sum - V(1.F))) / sum;
+    return math::log(sum) + select(is_nan(lost), V(0.F), lost);
+  }
+};
+
+/// ln(1 + e^x), in a form that cannot overflow.
 struct SoftPlus : Activation {
   static constexpr std::string_view name = "SoftPlus";
   template <class V>
   static V apply(V x) {
-    const V u = math::exp(-abs(x));
-    const V sum = V(1.F) + u;
-    return larger(V(0.F), x) + (math::log(sum) + (u - (sum - V(1.F))) / sum);
+    return larger(V(0.F), x) + Log1p::apply(math::exp(-abs(x)));
   }
 };
 
@@ -391,7 +400,7 @@ struct List {
 
 /// These have float32 vector forms, so they fuse into kernels.
 using Vectorised = List<Add, Subtract, Multiply, Divide, Maximum, Minimum, Clamp, Negative, Abs,
-                        Sign, Floor, Round, Sqrt, Exp, Log, Erf, Tanh, Gelu, Sigmoid, Swish,
+                        Sign, Floor, Round, Sqrt, Exp, Log, Log1p, Erf, Tanh, Gelu, Sigmoid, Swish,
                         HardSwish, SoftPlus, Elu, PRelu, NanToZero>;
 
 using All =

@@ -72,7 +72,7 @@ inline float significand(float x) {
 
 /// Horner's rule; the highest power comes first.
 template <class V>
-[[gnu::always_inline]] inline V polynomial(V x, float first, auto... rest) {
+V polynomial(V x, float first, auto... rest) {
   V sum = first;
   ((sum = mul_add(sum, x, V(rest))), ...);
   return sum;
@@ -83,7 +83,7 @@ inline constexpr float kRounder = 0x1.8p23F;
 
 /// 2^x for x in [-127, 127], within 3 ulp; zero at the low end.
 template <class V>
-[[gnu::always_inline]] inline V exp2_in_range(V x) {
+V exp2_in_range(V x) {
   const V biased = x + V(kRounder + 127);
   const V fraction = x - (biased - V(kRounder + 127));
   return low_bits_as_exponent(biased) * polynomial(fraction, 0.00132647273F, 0.00967151299F,
@@ -93,7 +93,7 @@ template <class V>
 /// Within 3 ulp; zero below -87. With x = n ln 2 + r, it is 2^(n - 1) * 2 e^r: halving the power
 /// keeps it finite up to the largest result.
 template <class V>
-[[gnu::always_inline]] inline V exp(V x) {
+V exp(V x) {
   x = smaller(V(88.8F), larger(V(-87.4F), x));
   const V biased = mul_add(x, V(1.44269502F), V(kRounder + 126));
   const V n = biased - V(kRounder + 126);
@@ -104,7 +104,7 @@ template <class V>
 
 /// Within 3 ulp. With x = 2^n m and m near 1, ln m = 2 atanh((m - 1) / (m + 1)).
 template <class V>
-[[gnu::always_inline]] inline V log(V x) {
+V log(V x) {
   const V whole = significand(x);
   const auto halve = V(1.41421354F) < whole;
   const V m = select(halve, whole * V(0.5F), whole);
@@ -117,7 +117,7 @@ template <class V>
 
 /// Within 3 ulp.
 template <class V>
-[[gnu::always_inline]] inline V tanh(V x) {
+V tanh(V x) {
   const V size = abs(x);
   const V square = x * x;
   const V near = mul_add(size * square,
@@ -130,7 +130,7 @@ template <class V>
 
 /// Within 3 ulp. Beyond 1, the polynomial gives log2(1 - erf x).
 template <class V>
-[[gnu::always_inline]] inline V erf(V x) {
+V erf(V x) {
   const V size = smaller(V(4.F), abs(x));
   const V near = mul_add(size,
                          polynomial(x * x, 7.88912294e-5F, -0.000802084222F, 0.00518953567F,
@@ -145,7 +145,7 @@ template <class V>
 /// x Phi(x) = max(x, 0) - |x| Phi(-|x|), within 4e-7 * max(1, x). The polynomial gives
 /// log2 Phi(-t); by t = 14 the tail is below 1e-35.
 template <class V>
-[[gnu::always_inline]] inline V gelu(V x) {
+V gelu(V x) {
   const V t = smaller(V(14.F), abs(x));
   const V tail = exp2_in_range(polynomial(t, 2.84992766e-5F, -0.000720580516F, 0.00789801311F,
                                           -0.0531038083F, -0.459009856F, -1.15112579F, -1.F));

@@ -34,7 +34,12 @@ Value SoftmaxAlong::expand(Value x) const {
   Value rows = and_later_axes ? merge_from(x, axis) : move_axis(x, axis, -1);
   if (log) {
     rows = rows - reduce(Reducer::max, rows, {-1});
-    rows = rows - logarithm(reduce(Reducer::sum, exponential(rows), {-1}));
+    // The sum is 1 and a little. Adding up the little apart keeps it for a confident row.
+    const Value weights = exponential(rows);
+    const Value ones = function_of<fn::Floor>(weights);
+    const Value excess =
+        reduce(Reducer::sum, ones, {-1}) - 1 + reduce(Reducer::sum, weights - ones, {-1});
+    rows = rows - function_of<fn::Log1p>(excess);
   } else {
     rows = make(Softmax{}, {rows});
   }

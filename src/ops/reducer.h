@@ -12,7 +12,7 @@ enum class Reducer { sum, mean, product, max, min };
 
 /// Calls `function(F{}, start)`: F is the function of two elements, and `start` changes nothing.
 template <class T>
-[[gnu::always_inline]] inline void dispatch_reducer(Reducer reducer, auto&& function) {
+void dispatch_reducer(Reducer reducer, auto&& function) {
   using Limits = std::numeric_limits<T>;
   constexpr T kLowest = Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
   constexpr T kHighest = Limits::has_infinity ? Limits::infinity() : Limits::max();

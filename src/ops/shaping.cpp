@@ -179,16 +179,22 @@ Value PadBy::expand(Value x, Value fill, Value amounts, Value axes) const {
 
   Dims before = Dims::filled(x.rank(), 0);
   Dims after = before;
+  const auto amount = [&](Index i) {
+    return std::clamp(pads[i], -kMaxTensorBytes, kMaxTensorBytes);
+  };
   for (Index i = 0; i < along.size(); ++i) {
-    const Index axis = along[i];
-    const Index lead = std::clamp(pads[i], -kMaxTensorBytes, kMaxTensorBytes);
-    const Index trail = std::clamp(pads[along.size() + i], -kMaxTensorBytes, kMaxTensorBytes);
-    before[axis] = std::max<Index>(lead, 0);
-    after[axis] = std::max<Index>(trail, 0);
-    x = slice(x, axis, before[axis] - lead,
-              x.shape()[axis] + (lead - before[axis]) + (trail - after[axis]));
+    before[along[i]] = std::max<Index>(amount(i), 0);
+    after[along[i]] = std::max<Index>(amount(along.size() + i), 0);
   }
-  if (mode == Mode::constant) return pad(x, before, after, fill ? fill : literal(x, 0));
+  // A crop may reach into the constant padding at the other end. The other modes see only what is
+  // left after it.
+  if (mode == Mode::constant) x = pad(x, before, after, fill ? fill : literal(x, 0));
+  for (Index i = 0; i < along.size(); ++i) {
+    const Index lead = before[along[i]] - amount(i);
+    const Index trail = after[along[i]] - amount(along.size() + i);
+    x = slice(x, along[i], lead, x.shape()[along[i]] - lead - trail);
+  }
+  if (mode == Mode::constant) return x;
 
   for (const Index axis : along) {
     if (before[axis] + after[axis] == 0) continue;

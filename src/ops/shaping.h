@@ -74,6 +74,13 @@ struct MoveAxis {
   Value expand(Value x) const;
 };
 
+/// Swaps the last two axes. A vector stays as it is.
+struct TransposeMatrices {
+  static constexpr std::string_view name = "TransposeMatrices";
+
+  Value expand(Value x) const { return x.rank() < 2 ? x : MoveAxis{-1, -2}.expand(x); }
+};
+
 struct ReverseAxes {
   static constexpr std::string_view name = "ReverseAxes";
 

@@ -8,7 +8,7 @@ namespace bitmill::cpu::BITMILL_TARGET {
 /// Sorting a square's elements into even and odd places rotates the bits of their positions by one.
 /// After log2(kLanes) rounds, the row's bits and the column's have changed places.
 template <int Rounds = kLanes>
-BITMILL_INLINE void transpose_square(Vec (&square)[kLanes]) {
+void transpose_square(Vec (&square)[kLanes]) {
   if constexpr (Rounds > 1) {
     Vec sorted[kLanes];
     unroll<kLanes / 2>([&](auto i) {
@@ -21,8 +21,8 @@ BITMILL_INLINE void transpose_square(Vec (&square)[kLanes]) {
 }
 
 /// target[r * to + c] = source[c * from + r]
-BITMILL_INLINE void transpose(const float* source, Index from, float* target, Index to, Index rows,
-                              Index columns) {
+inline void transpose(const float* source, Index from, float* target, Index to, Index rows,
+                      Index columns) {
   for (Index r = 0; r < rows; r += kLanes) {
     const FirstLanes down(rows - r);
     for (Index c = 0; c < columns; c += kLanes) {

@@ -7,8 +7,8 @@ namespace bitmill::cpu::BITMILL_TARGET {
 
 /// Bit i of `Repeats` says that operand i has one number for each row.
 template <class F, int Repeats, int... I>
-BITMILL_INLINE void map_rows(const Operand* shared, const Tile& shared_out,
-                             std::integer_sequence<int, I...> /*each*/) {
+void map_rows(const Operand* shared, const Tile& shared_out,
+              std::integer_sequence<int, I...> /*each*/) {
   const Operand operands[] = {shared[I]...};
   const Tile out = shared_out;
   for (Index r = 0; r < out.rows; ++r) {

@@ -11,14 +11,14 @@ namespace bitmill::cpu::BITMILL_TARGET {
 // eight sums or more to hide the latency of two multiply-add units.
 inline constexpr int kPanelVectors = kRegisters / 8;
 template <int Vectors>
-inline constexpr int kTileRows = Vectors == kPanelVectors ? 6 : 8;
+constexpr int kTileRows = Vectors == kPanelVectors ? 6 : 8;
 
 /// Fetches a stretch of memory toward the cache, a little with each step of the inner loop.
 struct Prefetcher {
   std::uintptr_t address;
   Index step;
 
-  BITMILL_INLINE void advance() {
+  void advance() {
     __builtin_prefetch(reinterpret_cast<const void*>(address), 0,
                        2);  // NOLINT(performance-no-int-to-ptr)
     address += step;

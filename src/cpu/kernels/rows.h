@@ -7,7 +7,7 @@ namespace bitmill::cpu::BITMILL_TARGET {
 
 /// Folds `Width` lanes in halves: lane i takes lane i + Width / 2, and so on.
 template <class F, int Width>
-BITMILL_INLINE Vec fold_halves(Vec* parts) {
+Vec fold_halves(Vec* parts) {
   if constexpr (Width == 1) {
     return first_lane(parts[0]);
   } else {
@@ -25,7 +25,7 @@ BITMILL_INLINE Vec fold_halves(Vec* parts) {
 /// Reduces `term(i, lanes)` over `count` elements in the order that `kPartials` fixes.
 /// Every lane has the result.
 template <class F>
-BITMILL_INLINE Vec fold(Index count, float start, auto&& term) {
+Vec fold(Index count, float start, auto&& term) {
   constexpr int kParts = kPartials / kLanes;
   Vec parts[kParts];
   unroll<kParts>([&](auto p) { parts[p] = start; });
@@ -45,7 +45,7 @@ BITMILL_INLINE Vec fold(Index count, float start, auto&& term) {
 
 /// Runs each pass over a few rows before the next pass. A row's passes wait for each other, so this
 /// gives the CPU independent work to overlap. Each pass hands one number to the next.
-BITMILL_INLINE void in_passes(const Tile& out, auto&&... passes) {
+inline void in_passes(const Tile& out, auto&&... passes) {
   constexpr Index kMostRows = 8;
   const Index step = out.columns <= 256 ? kMostRows : 2;
   for (Index first = 0; first < out.rows; first += step) {
@@ -61,7 +61,7 @@ BITMILL_INLINE void in_passes(const Tile& out, auto&&... passes) {
 
 /// A maximum that may lose a NaN, which softmax meets again in its sum.
 struct Larger {
-  BITMILL_INLINE static Vec apply(Vec a, Vec b) { return larger(a, b); }
+  static Vec apply(Vec a, Vec b) { return larger(a, b); }
 };
 
 [[gnu::flatten]] inline void softmax(const Operand& shared_x, const Tile& shared_out,

@@ -19,8 +19,6 @@
 #include <hwy/highway.h>
 #endif
 
-#define BITMILL_INLINE [[gnu::always_inline]] inline
-
 namespace bitmill::cpu::BITMILL_TARGET {
 
 #ifdef BITMILL_SCALAR
@@ -32,17 +30,17 @@ using math::mul_add;
 inline constexpr int kLanes = 1;
 inline constexpr int kRegisters = 16;
 
-BITMILL_INLINE Vec load(const float* from) {
+inline Vec load(const float* from) {
   Vec x = 0;
   std::memcpy(&x, from, sizeof x);
   return x;
 }
-BITMILL_INLINE void store(Vec x, float* to) { std::memcpy(to, &x, sizeof x); }
-BITMILL_INLINE float first_lane(Vec x) { return x; }
+inline void store(Vec x, float* to) { std::memcpy(to, &x, sizeof x); }
+inline float first_lane(Vec x) { return x; }
 template <int Distance>
 Vec swap_lanes(Vec x);
-BITMILL_INLINE Vec even_lanes(Vec low, Vec /*high*/) { return low; }
-BITMILL_INLINE Vec odd_lanes(Vec /*low*/, Vec high) { return high; }
+inline Vec even_lanes(Vec low, Vec /*high*/) { return low; }
+inline Vec odd_lanes(Vec /*low*/, Vec high) { return high; }
 
 #else
 
@@ -58,67 +56,61 @@ inline constexpr int kRegisters = HWY_TARGET == HWY_AVX2 ? 16 : 32;
 struct Vec {
   Vec() = default;
   // NOLINTBEGIN(google-explicit-constructor): a float stands for itself in every lane.
-  BITMILL_INLINE Vec(float x) : raw(hn::Set(Floats(), x)) {}
-  BITMILL_INLINE Vec(hn::Vec<Floats> x) : raw(x) {}
+  Vec(float x) : raw(hn::Set(Floats(), x)) {}
+  Vec(hn::Vec<Floats> x) : raw(x) {}
   // NOLINTEND(google-explicit-constructor)
 
   hn::Vec<Floats> raw;
 };
 
-BITMILL_INLINE Vec load(const float* from) { return hn::LoadU(Floats(), from); }
-BITMILL_INLINE void store(Vec x, float* to) { hn::StoreU(x.raw, Floats(), to); }
-BITMILL_INLINE float first_lane(Vec x) { return hn::GetLane(x.raw); }
+inline Vec load(const float* from) { return hn::LoadU(Floats(), from); }
+inline void store(Vec x, float* to) { hn::StoreU(x.raw, Floats(), to); }
+inline float first_lane(Vec x) { return hn::GetLane(x.raw); }
 
-BITMILL_INLINE Vec operator+(Vec a, Vec b) { return a.raw + b.raw; }
-BITMILL_INLINE Vec operator-(Vec a, Vec b) { return a.raw - b.raw; }
-BITMILL_INLINE Vec operator*(Vec a, Vec b) { return a.raw * b.raw; }
-BITMILL_INLINE Vec operator/(Vec a, Vec b) { return a.raw / b.raw; }
-BITMILL_INLINE Vec operator-(Vec x) { return hn::Neg(x.raw); }
-BITMILL_INLINE Mask operator<(Vec a, Vec b) { return a.raw < b.raw; }
-BITMILL_INLINE Mask operator==(Vec a, Vec b) { return a.raw == b.raw; }
-BITMILL_INLINE Mask is_nan(Vec x) { return hn::IsNaN(x.raw); }
-BITMILL_INLINE Vec select(Mask mask, Vec yes, Vec no) {
-  return hn::IfThenElse(mask, yes.raw, no.raw);
-}
-BITMILL_INLINE Vec mul_add(Vec a, Vec b, Vec c) { return hn::MulAdd(a.raw, b.raw, c.raw); }
-BITMILL_INLINE Vec abs(Vec x) { return hn::Abs(x.raw); }
-BITMILL_INLINE Vec copysign(Vec size, Vec sign) { return hn::CopySign(size.raw, sign.raw); }
-BITMILL_INLINE Vec floor(Vec x) { return hn::Floor(x.raw); }
-BITMILL_INLINE Vec rint(Vec x) { return hn::Round(x.raw); }
-BITMILL_INLINE Vec sqrt(Vec x) { return hn::Sqrt(x.raw); }
+inline Vec operator+(Vec a, Vec b) { return a.raw + b.raw; }
+inline Vec operator-(Vec a, Vec b) { return a.raw - b.raw; }
+inline Vec operator*(Vec a, Vec b) { return a.raw * b.raw; }
+inline Vec operator/(Vec a, Vec b) { return a.raw / b.raw; }
+inline Vec operator-(Vec x) { return hn::Neg(x.raw); }
+inline Mask operator<(Vec a, Vec b) { return a.raw < b.raw; }
+inline Mask operator==(Vec a, Vec b) { return a.raw == b.raw; }
+inline Mask is_nan(Vec x) { return hn::IsNaN(x.raw); }
+inline Vec select(Mask mask, Vec yes, Vec no) { return hn::IfThenElse(mask, yes.raw, no.raw); }
+inline Vec mul_add(Vec a, Vec b, Vec c) { return hn::MulAdd(a.raw, b.raw, c.raw); }
+inline Vec abs(Vec x) { return hn::Abs(x.raw); }
+inline Vec copysign(Vec size, Vec sign) { return hn::CopySign(size.raw, sign.raw); }
+inline Vec floor(Vec x) { return hn::Floor(x.raw); }
+inline Vec rint(Vec x) { return hn::Round(x.raw); }
+inline Vec sqrt(Vec x) { return hn::Sqrt(x.raw); }
 
 // Only x86's own minimum and maximum treat NaN and signed zeros as ops/math.h defines.
-BITMILL_INLINE Vec larger(Vec a, Vec b) {
+inline Vec larger(Vec a, Vec b) {
   return HWY_ARCH_X86 ? hn::Max(a.raw, b.raw) : select(b < a, a, b);
 }
-BITMILL_INLINE Vec smaller(Vec a, Vec b) {
+inline Vec smaller(Vec a, Vec b) {
   return HWY_ARCH_X86 ? hn::Min(a.raw, b.raw) : select(a < b, a, b);
 }
 
-BITMILL_INLINE Vec low_bits_as_exponent(Vec x) {
+inline Vec low_bits_as_exponent(Vec x) {
   return hn::BitCast(Floats(), hn::ShiftLeft<23>(hn::BitCast(Words(), x.raw)));
 }
-BITMILL_INLINE Vec exponent_field(Vec x) {
+inline Vec exponent_field(Vec x) {
   return hn::ConvertTo(Floats(),
                        hn::BitCast(Integers(), hn::ShiftRight<23>(hn::BitCast(Words(), x.raw))));
 }
-BITMILL_INLINE Vec significand(Vec x) {
+inline Vec significand(Vec x) {
   return hn::Or(hn::And(x.raw, hn::BitCast(Floats(), hn::Set(Words(), 0x007FFFFF))), Vec(1).raw);
 }
 
 /// Lane i of the result is lane i ^ Distance.
 template <int Distance>
-BITMILL_INLINE Vec swap_lanes(Vec x) {
+Vec swap_lanes(Vec x) {
   const auto lanes = hn::Xor(hn::Iota(Integers(), 0), hn::Set(Integers(), Distance));
   return hn::TableLookupLanes(x.raw, hn::IndicesFromVec(Floats(), lanes));
 }
 /// Every other lane of the two vectors laid end to end.
-BITMILL_INLINE Vec even_lanes(Vec low, Vec high) {
-  return hn::ConcatEven(Floats(), high.raw, low.raw);
-}
-BITMILL_INLINE Vec odd_lanes(Vec low, Vec high) {
-  return hn::ConcatOdd(Floats(), high.raw, low.raw);
-}
+inline Vec even_lanes(Vec low, Vec high) { return hn::ConcatEven(Floats(), high.raw, low.raw); }
+inline Vec odd_lanes(Vec low, Vec high) { return hn::ConcatOdd(Floats(), high.raw, low.raw); }
 
 #endif
 
@@ -127,9 +119,9 @@ struct AllLanes {
   AllLanes() = default;
   explicit AllLanes(Index /*count*/) {}
 
-  BITMILL_INLINE Vec load(const float* from) const { return BITMILL_TARGET::load(from); }
-  BITMILL_INLINE void store(Vec x, float* to) const { BITMILL_TARGET::store(x, to); }
-  BITMILL_INLINE Vec choose(Vec inside, Vec /*outside*/) const { return inside; }
+  Vec load(const float* from) const { return BITMILL_TARGET::load(from); }
+  void store(Vec x, float* to) const { BITMILL_TARGET::store(x, to); }
+  Vec choose(Vec inside, Vec /*outside*/) const { return inside; }
 };
 
 #ifdef BITMILL_SCALAR
@@ -138,24 +130,22 @@ using FirstLanes = AllLanes;
 /// The same for the first `count` lanes. Memory beyond them is never touched.
 class FirstLanes {
  public:
-  BITMILL_INLINE explicit FirstLanes(Index count)
+  explicit FirstLanes(Index count)
       : count_(count < kLanes ? count : kLanes), mask_(hn::FirstN(Floats(), count_)) {}
 
-  BITMILL_INLINE Vec load(const float* from) const {
+  Vec load(const float* from) const {
     if (kAvoidMasks && count_ == kLanes) return BITMILL_TARGET::load(from);
     if (HWY_ARCH_X86) return hn::MaskedLoad(mask_, Floats(), from);
     float lanes[kLanes] = {};
     std::memcpy(lanes, from, count_ * sizeof(float));
     return BITMILL_TARGET::load(lanes);
   }
-  BITMILL_INLINE void store(Vec x, float* to) const {
+  void store(Vec x, float* to) const {
     if (kAvoidMasks && count_ == kLanes) return BITMILL_TARGET::store(x, to);
     if (HWY_ARCH_X86) return hn::BlendedStore(x.raw, mask_, Floats(), to);
     std::memcpy(to, &x, count_ * sizeof(float));
   }
-  BITMILL_INLINE Vec choose(Vec inside, Vec outside) const {
-    return select(mask_, inside, outside);
-  }
+  Vec choose(Vec inside, Vec outside) const { return select(mask_, inside, outside); }
 
  private:
   static constexpr bool kAvoidMasks = kLanes < 16;  // Only AVX-512 has them for free.
@@ -168,20 +158,20 @@ class FirstLanes {
 /// Calls `body(i)` for i = 0 .. Count - 1, with i a compile-time constant. Arrays of vectors stay
 /// in registers only if they are indexed so.
 template <int Count>
-BITMILL_INLINE void unroll(auto&& body) {
+void unroll(auto&& body) {
   [&]<int... I>(std::integer_sequence<int, I...>) { (body(std::integral_constant<int, I>{}), ...); }
   (std::make_integer_sequence<int, Count>{});
 }
 
 /// Calls `body(i, lanes)` for each vector of `count` floats, the last of which may be partial.
-BITMILL_INLINE void for_each_vector(Index count, auto&& body) {
+inline void for_each_vector(Index count, auto&& body) {
   Index i = 0;
   for (; i + kLanes <= count; i += kLanes) body(i, AllLanes());
   if (kLanes > 1 && i < count) body(i, FirstLanes(count - i));
 }
 
 /// `column` selects the bias, and `offset` the residual.
-BITMILL_INLINE Vec finished(const Finish& finish, Vec sum, auto lanes, Index column, Index offset) {
+inline Vec finished(const Finish& finish, Vec sum, auto lanes, Index column, Index offset) {
   if (finish.bias != nullptr) sum = sum + lanes.load(finish.bias + column);
   if (finish.residual != nullptr) sum = sum + lanes.load(finish.residual + offset);
   return finish.clamps ? fn::Clamp::apply<Vec>(sum, finish.low, finish.high) : sum;

@@ -7,7 +7,7 @@
 namespace bitmill::cpu::BITMILL_TARGET {
 
 /// Any window, one output at a time. `take(sum, input, weight loader)` adds one tap.
-BITMILL_INLINE void slide_any(const WindowRow& shared, float start, auto&& take) {
+inline void slide_any(const WindowRow& shared, float start, auto&& take) {
   const WindowRow row = shared;
   for (Index x = row.outputs.begin; x < row.outputs.end; ++x) {
     const Index left = x * row.stride - row.before;

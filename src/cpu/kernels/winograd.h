@@ -10,19 +10,19 @@ namespace bitmill::cpu::BITMILL_TARGET {
 struct TwoOutputs {
   static constexpr int kOutputs = 2;
 
-  BITMILL_INLINE static void weights(const Vec* g, Vec* u) {
+  static void weights(const Vec* g, Vec* u) {
     u[0] = g[0];
     u[1] = (g[0] + g[2] + g[1]) * 0.5F;
     u[2] = (g[0] + g[2] - g[1]) * 0.5F;
     u[3] = g[2];
   }
-  BITMILL_INLINE static void input(const Vec* d, Vec* v) {
+  static void input(const Vec* d, Vec* v) {
     v[0] = d[0] - d[2];
     v[1] = d[2] + d[1];
     v[2] = d[2] - d[1];
     v[3] = d[3] - d[1];
   }
-  BITMILL_INLINE static void output(const Vec* m, Vec* y) {
+  static void output(const Vec* m, Vec* y) {
     y[0] = m[0] + m[1] + m[2];
     y[1] = m[1] - m[2] + m[3];
   }
@@ -38,7 +38,7 @@ struct FourOutputs {
   static constexpr float bb = b * b;
 
   /// g(p), over the product of p's distances from the other points.
-  BITMILL_INLINE static void weights(const Vec* g, Vec* u) {
+  static void weights(const Vec* g, Vec* u) {
     const auto pair = [&](float p, float distances, Vec* both) {
       const Vec even = mul_add(g[2], p * p / distances, g[0] * (1 / distances));
       both[0] = mul_add(g[1], p / distances, even);
@@ -50,7 +50,7 @@ struct FourOutputs {
     u[5] = g[2];
   }
   /// For each point, the coefficients of the polynomial that is zero at all the others.
-  BITMILL_INLINE static void input(const Vec* d, Vec* v) {
+  static void input(const Vec* d, Vec* v) {
     const auto pair = [&](float p, float other_squared, Vec* both) {
       const Vec even = mul_add(d[2], -other_squared, d[4]);
       const Vec odd = mul_add(d[1], -other_squared, d[3]);
@@ -63,7 +63,7 @@ struct FourOutputs {
     v[5] = mul_add(d[1], aa * bb, mul_add(d[3], -(aa + bb), d[5]));
   }
   /// y[j] is the sum of p^j m[p].
-  BITMILL_INLINE static void output(const Vec* m, Vec* y) {
+  static void output(const Vec* m, Vec* y) {
     const Vec even_a = m[1] + m[2];
     const Vec odd_a = m[1] - m[2];
     const Vec even_b = m[3] + m[4];
@@ -78,7 +78,7 @@ struct FourOutputs {
 /// Applies a transform from `In` to `Out` numbers down the columns of a square, then along its
 /// rows.
 template <int In, int Out, auto Transform>
-BITMILL_INLINE void transform_square(auto&& read, auto&& write) {
+void transform_square(auto&& read, auto&& write) {
   Vec half_done[In][Out];
   unroll<In>([&](auto x) {
     Vec column[In];
@@ -96,7 +96,7 @@ BITMILL_INLINE void transform_square(auto&& read, auto&& write) {
 
 /// Calls `body(inside)`, where `inside(y, x)` costs nothing if the whole tile is.
 template <int Size>
-BITMILL_INLINE void with_bounds(const Patch& patch, auto&& body) {
+void with_bounds(const Patch& patch, auto&& body) {
   if (patch.rows.size() == Size && patch.columns.size() == Size) {
     return body([](int, int) { return true; });
   }

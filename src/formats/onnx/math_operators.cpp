@@ -135,6 +135,7 @@ Translations math_operators() {
       {"Less", function<fn::Less>},
       {"LessOrEqual", function<fn::LessEqual>},
       {"Log", function<fn::Log>},
+      {"Log1p", function<fn::Log1p>},
       {"Max", chain<fn::Maximum>},
       {"Mean", [](N n) { return chain<fn::Add>(n) / n.inputs().size(); }},
       {"Min", chain<fn::Minimum>},

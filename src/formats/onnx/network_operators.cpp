@@ -64,10 +64,10 @@ Value global_pool(N node) {
 
 Value gemm(N node) {
   const auto matrix = [&](std::size_t index, std::string_view transposed) {
-    return make(Transpose{node.flag(transposed) ? Dims{1, 0} : Dims{0, 1}}, {node.input(index)});
+    return node.flag(transposed) ? make(TransposeMatrices{}, {node.input(index)})
+                                 : node.input(index);
   };
-  const Value y =
-      make(MatMul{}, {matrix(0, "transA"), matrix(1, "transB")}) * node.real("alpha", 1);
+  const Value y = make(Dot{}, {matrix(0, "transA"), matrix(1, "transB")}) * node.real("alpha", 1);
   const float beta = node.real("beta", 1);
   return node.optional_input(2) && beta != 0 ? y + node.input(2) * beta : y;
 }

@@ -1,0 +1,57 @@
+"""ONNX's own node tests, read from the onnx package: each is answered rightly or refused."""
+
+import json
+import re
+import warnings
+
+import bitmill
+import numpy as np
+import onnx
+import pytest
+from onnx.backend.test.case.node import collect_testcases
+from support import run_onnxruntime
+
+with warnings.catch_warnings():
+    warnings.simplefilter("ignore")
+    CASES = collect_testcases()
+
+
+# For these, ONNX Runtime's answer is the one to match.
+DISPUTED = re.compile(
+    # The case counts a window's overhang in the divisor, which PyTorch does not do either.
+    r"averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+    # The spelled-out formula needs 1 + 3e-8, which float32 cannot hold.
+    r"|logsoftmax_small_log_probability.*expanded"
+)
+
+
+def to_array(value):
+    return onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
+
+
+def answer(case, folder, optimize):
+    """Whether bitmill ran the case. It raises if an answer is wrong, or a refusal unclear."""
+    path = folder / f"{case.name}.onnx"
+    onnx.save(case.model, path)
+    for inputs, expected in case.data_sets:
+        try:
+            model = bitmill.load(path, threads=1, optimize=optimize)
+            feed = {i.name: to_array(x) for i, x in zip(model.inputs, inputs, strict=True)}
+            outputs = model.run(feed)
+        except bitmill.Error as error:
+            assert "supported" in str(error)
+            return False
+        if DISPUTED.search(case.name):
+            expected = run_onnxruntime(path, feed)
+        for got, wanted in zip(outputs.values(), map(to_array, expected), strict=True):
+            assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype), case.name
+            np.testing.assert_allclose(got, wanted, case.rtol, case.atol, err_msg=case.name)
+    return True
+
+
+@pytest.mark.parametrize("optimize", [True, False])
+def test_no_case_is_answered_wrongly(optimize, tmp_path, cli):
+    answered = [case for case in CASES if answer(case, tmp_path, optimize)]
+    print(f"answered {len(answered)} of {len(CASES)}")
+    exercised = {node.op_type for case in answered for node in case.model.graph.node}
+    assert set(json.loads(cli("ops", "--json").stdout)["onnx"]) == exercised
