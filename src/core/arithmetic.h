@@ -1,6 +1,7 @@
 // Whole-number helpers.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 
 #include "bitmill/dims.h"
@@ -18,12 +19,21 @@ struct Interval {
   Index end = 0;
 
   constexpr Index size() const { return end - begin; }
+  constexpr Interval operator+(Index shift) const { return {begin + shift, end + shift}; }
 };
 
 /// Piece number `index` when `count` things are cut into `pieces` runs of nearly equal length.
 /// The first piece is never empty.
 constexpr Interval share_of(Index count, Index pieces, Index index) {
   return {ceil_div(count * index, pieces), ceil_div(count * (index + 1), pieces)};
+}
+
+/// Cuts an interval of row-major positions at the ends of rows, and calls `visit(row, columns)`.
+void for_each_row_piece(Interval positions, Index width, auto&& visit) {
+  for (Index row = positions.begin / width; row * width < positions.end; ++row) {
+    visit(row, Interval{std::max<Index>(positions.begin - row * width, 0),
+                        std::min(positions.end - row * width, width)});
+  }
 }
 
 constexpr std::size_t hash_combine(std::size_t seed, std::size_t value) {

@@ -12,7 +12,7 @@ namespace bitmill {
 namespace {
 
 constexpr Index kHugePage = Index{2} << 20;
-constexpr Index kSlabBlock = 8 * kHugePage;
+constexpr Index kSlabBlock = 128 * kHugePage;
 
 [[noreturn]] void out_of_memory(Index bytes) {
   throw Error(Error::Kind::system, fmt::format("cannot allocate {} bytes", bytes));
@@ -27,7 +27,7 @@ Memory allocate(Index bytes) {
   return {static_cast<std::byte*>(data), std::free};
 }
 
-Memory allocate_pages(Index bytes) {
+Memory allocate_pages(Index bytes, Pages pages) {
   if (bytes < kHugePage / 4) return allocate(bytes);
   std::size_t used = round_up(bytes, kHugePage);
   const std::size_t mapped = used + kHugePage;  // Room to align; untouched pages cost nothing.
@@ -36,17 +36,22 @@ Memory allocate_pages(Index bytes) {
   void* data = base;
   std::size_t room = mapped;
   std::align(kHugePage, used, data, room);
-#ifdef MADV_HUGEPAGE
-  madvise(data, used, MADV_HUGEPAGE);
-#endif
+  // A last huge page is worth it only if most of it is used.
+  madvise(data, (bytes + kHugePage / 2) / kHugePage * kHugePage,
+          pages == Pages::huge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
   return {static_cast<std::byte*>(data), [=](std::byte*) { munmap(base, mapped); }};
+}
+
+Tensor on_pages(const TensorType& type, Pages pages) {
+  const Memory memory = allocate_pages(type.bytes(), pages);
+  return {type, memory.get(), memory};
 }
 
 Tensor Slab::allocate(const TensorType& type) {
   const Index bytes = round_up(type.bytes(), kCacheLine);
   if (!block_ || used_ + bytes > capacity_) {
     // Blocks grow with the model, so that a small one does not pay for a huge page.
-    capacity_ = std::max(bytes, std::clamp<Index>(4 * capacity_, 1 << 16, kSlabBlock));
+    capacity_ = std::max(bytes, std::clamp<Index>(16 * capacity_, 1 << 18, kSlabBlock));
     if (capacity_ >= kHugePage / 4) capacity_ = round_up(capacity_, kHugePage);
     block_ = allocate_pages(capacity_);
     used_ = 0;

@@ -14,11 +14,16 @@ using Memory = std::shared_ptr<std::byte>;
 /// Unset memory, aligned to a cache line unless it is smaller than one.
 Memory allocate(Index bytes);
 
-/// Unset memory straight from the system, on huge pages where it offers them.
-/// For large blocks that live long and are read on every run.
-Memory allocate_pages(Index bytes);
+/// Huge pages suit what is read on every run, and small ones what is mostly left untouched.
+enum class Pages { huge, small };
 
-/// Lays long-lived tensors end to end on huge pages. A page goes back with its last tensor.
+/// Unset memory straight from the system, if the block is large. A page costs nothing
+/// until it is touched.
+Memory allocate_pages(Index bytes, Pages pages = Pages::huge);
+
+Tensor on_pages(const TensorType& type, Pages pages = Pages::huge);
+
+/// Lays long-lived tensors end to end on huge pages. A block goes back with its last tensor.
 class Slab {
  public:
   Tensor allocate(const TensorType& type);

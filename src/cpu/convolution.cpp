@@ -6,19 +6,49 @@
 namespace bitmill::cpu {
 namespace {
 
-/// The input with its padding written out, so that every window is whole.
-View padded_input(const Lowering& lowering, const Geometry& geometry) {
-  PlanBuilder& plan = lowering.plan;
-  const Value x = lowering.input(0);
-  const Pad pad{Dims{0} + geometry.before + Dims{0}, Dims{0} + geometry.after + Dims{0}};
-  const TensorType type{DType::f32, pad.padded(x.shape())};
-  if (type.shape == x.shape()) return plan.dense_rows(x);
+/// Writes some rows of `to`, which is `from` with zeros around it. Rows count through all samples.
+void pad_rows(const Kernels& kernels, const Frame& frame, const View& from, const Pad& pad,
+              const View& to, Interval rows) {
+  const auto one_sample = [](const Layout& layout, Index sample, Interval part) {
+    return layout.sliced(0, sample, 1).sliced(1, part.begin, part.size());
+  };
+  for_each_row_piece(rows, to.shape()[1], [&](Index sample, Interval band) {
+    const Index top = pad.before[1];
+    const Interval inside{std::clamp(top, band.begin, band.end),
+                          std::clamp(top + from.shape()[1], band.begin, band.end)};
+    const Pad part{pad.before.with(1, inside.begin - band.begin),
+                   pad.after.with(1, band.end - inside.end)};
+    const Layout target = one_sample(to.layout, sample, band);
+    for_each_border(part, target, [&](const Layout& border) {
+      const float zero = 0;
+      Copy(Layout().broadcast_to(border.shape), border)
+          .run_all(kernels, &zero, frame.start(to.buffer));
+    });
+    if (inside.size() == 0) return;
+    Copy(one_sample(from.layout, sample, inside + -top), part.interior(target))
+        .run_all(kernels, frame.start(from.buffer), frame.start(to.buffer));
+  });
+}
 
-  static const ConstantPtr kZero = Constant::of(Tensor::of<float>({}, {0}));
-  const View padded = plan.temporary(type);
-  Copies copies(lowering.kernels);
-  copies.add_padded(plan.view(x), plan.constant(kZero), pad, padded);
-  plan.add_helper("pad", type, copies.tasks(), copies);
+/// A copy of the input with its padding written out, so that every window is whole.
+View add_padding(const Lowering& lowering, const Pad& pad) {
+  PlanBuilder& plan = lowering.plan;
+  const View x = plan.view(lowering.input(0));
+  const Shape shape = pad.padded(x.shape());
+  const View padded = plan.temporary({DType::f32, shape});
+  const auto run = [=, kernels = &lowering.kernels](const Frame& frame, Interval rows) {
+    pad_rows(*kernels, frame, x, pad, padded, rows);
+  };
+  const auto runs =
+      Partition::at_most(shape[0] * shape[1], 2 * kTaskFloats / shape.from(2).product());
+  plan.add_helper("pad", {DType::f32, shape}, runs.pieces,
+                  [=](const Frame& frame, Index task) { run(frame, runs[task]); });
+  plan.offer_bands({.run = run,
+                    .samples = shape[0],
+                    .rows = shape[1],
+                    .output = padded.buffer,
+                    .input = plan.unshared_buffer(lowering.input(0)),
+                    .before = pad.before[1]});
   return padded;
 }
 
@@ -44,7 +74,12 @@ void lower_direct(const Lowering& lowering, const Geometry& geometry, Index grou
   const Index filters = weights.shape()[0] / groups;
   const Panels panels(lowering.kernels, geometry.kernel.product() * channels, filters);
 
-  const View x = padded_input(lowering, geometry);
+  const Pad pad{Dims{0} + geometry.before + Dims{0}, Dims{0} + geometry.after + Dims{0}};
+  const bool pads = pad.padded(lowering.input(0).shape()) != lowering.input(0).shape();
+  const View x = pads ? add_padding(lowering, pad) : lowering.plan.dense_rows(lowering.input(0));
+  const Bands bands{.input = pads ? x.buffer : lowering.plan.unshared_buffer(lowering.input(0)),
+                    .stride = geometry.strides[0],
+                    .span = geometry.span(0)};
   Layout windows = x.layout.first(geometry.rank() + 1);
   for (Index axis = 0; axis < geometry.rank(); ++axis) {
     windows = windows.sliced(axis + 1, 0, geometry.output[axis], geometry.strides[axis]);
@@ -65,7 +100,8 @@ void lower_direct(const Lowering& lowering, const Geometry& geometry, Index grou
                .group_shift = channels,
                .right = packed.buffer,
                .panels = panels,
-               .batches = {}});
+               .batches = {}},
+              bands);
 }
 
 }  // namespace

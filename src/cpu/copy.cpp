@@ -1,7 +1,5 @@
 #include "cpu/copy.h"
 
-#include "ops/indexing.h"
-
 namespace bitmill::cpu {
 
 Copy::Copy(const Layout& from, const Layout& to) {
@@ -57,19 +55,6 @@ void Copies::add(const View& from, const View& to) {
   parts_.push_back({from.buffer, to.buffer, copy, (parts_.empty() ? 0 : tasks()) + copy.tasks()});
 }
 
-void Copies::add_padded(const View& from, const View& fill, const Pad& pad, View to) {
-  const auto add_border = [&](const Layout& border) {
-    add(fill.with(fill.layout.first(0).broadcast_to(border.shape)), to.with(border));
-  };
-  for (Index axis = 0; axis < to.layout.rank(); ++axis) {
-    const Index extent = from.shape()[axis];
-    add_border(to.layout.sliced(axis, 0, pad.before[axis]));
-    add_border(to.layout.sliced(axis, pad.before[axis] + extent, pad.after[axis]));
-    to.layout = to.layout.sliced(axis, pad.before[axis], extent);
-  }
-  add(from, to);
-}
-
 void Copies::operator()(const Frame& frame, Index task) const {
   const Part& part = *std::ranges::upper_bound(parts_, task, {}, &Part::end_task);
   part.copy.run(*kernels_, frame.start(part.source), frame.start(part.target),
@@ -90,24 +75,15 @@ void lower_concat(const Lowering& lowering) {
 }
 
 void lower_pad(const Lowering& lowering) {
-  const auto& [group, plan, kernels] = lowering;
-  Copies copies(kernels);
-  copies.add_padded(plan.view(lowering.input(0)), plan.view(lowering.input(1)),
-                    *group.root->op.as<Pad>(), plan.allocate(group.root->result()));
-  lowering.add_step("copy", std::move(copies));
-}
-
-void lower_gather(const Lowering& lowering) {
-  PlanBuilder& plan = lowering.plan;
-  const Gather gather = *lowering.group.root->op.as<Gather>();
-  const View x = plan.dense(lowering.input(0));
-  const View indices = plan.dense(lowering.input(1));
-  const View y = plan.allocate(lowering.group.root->result());
-  const Index count = gather.row_count(x.shape(), indices.shape());
-  const auto rows = Partition::by_floats(count, y.shape().product() / count);
-  plan.add_step("gather", rows.pieces, [=](const Frame& frame, Index task) {
-    gather.copy_rows(frame.tensor(x), frame.tensor(indices), frame.tensor(y), rows[task]);
+  const Pad& pad = *lowering.group.root->op.as<Pad>();
+  const View fill = lowering.plan.view(lowering.input(1));
+  const View y = lowering.plan.allocate(lowering.group.root->result());
+  Copies copies(lowering.kernels);
+  for_each_border(pad, y.layout, [&](const Layout& border) {
+    copies.add(fill.with(fill.layout.first(0).broadcast_to(border.shape)), y.with(border));
   });
+  copies.add(lowering.plan.view(lowering.input(0)), y.with(pad.interior(y.layout)));
+  lowering.add_step("copy", std::move(copies));
 }
 
 }  // namespace bitmill::cpu

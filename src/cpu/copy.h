@@ -35,8 +35,6 @@ class Copies {
   explicit Copies(const Kernels& kernels) : kernels_(&kernels) {}
 
   void add(const View& from, const View& to);
-  /// Copies `from` into the middle of `to`, and the scalar `fill` around it.
-  void add_padded(const View& from, const View& fill, const Pad& pad, View to);
 
   Index tasks() const { return parts_.back().end_task; }
   void operator()(const Frame& frame, Index task) const;
@@ -52,5 +50,18 @@ class Copies {
   const Kernels* kernels_;
   std::vector<Part> parts_;
 };
+
+/// Calls `visit(layout)` for boxes that together cover the padding in `padded`.
+void for_each_border(const Pad& pad, Layout padded, auto&& visit) {
+  for (Index axis = 0; axis < padded.rank(); ++axis) {
+    const Index before = pad.before[axis];
+    const Index after = pad.after[axis];
+    const Index extent = padded.shape[axis] - before - after;
+    if (before > 0) visit(padded.sliced(axis, 0, before));
+    if (after > 0) visit(padded.sliced(axis, before + extent, after));
+    if (extent == 0) return;
+    padded = padded.sliced(axis, before, extent);
+  }
+}
 
 }  // namespace bitmill::cpu

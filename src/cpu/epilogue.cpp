@@ -213,17 +213,41 @@ void Epilogue::run_piece(const Frame& frame, Interval rows, Interval columns) co
   }
 }
 
+namespace {
+
+/// A group without a root.
+class ElementwiseStep {
+ public:
+  explicit ElementwiseStep(const Lowering& lowering)
+      : epilogue_(lowering, Epilogue::Tiles::flat),
+        size_(lowering.group.shape().product()),
+        pixel_(with_rank(lowering.group.shape(), 1).back()),
+        lines_(Partition::by_floats(ceil_div(size_, kLine), kLine)) {}
+
+  Index tasks() const { return lines_.pieces; }
+
+  void operator()(const Frame& frame, Index task) const {
+    epilogue_.apply(frame, {lines_[task].begin * kLine, std::min(lines_[task].end * kLine, size_)});
+  }
+
+  void run_pixels(const Frame& frame, Interval pixels) const {
+    epilogue_.apply(frame, {pixels.begin * pixel_, pixels.end * pixel_});
+  }
+
+ private:
+  /// Tasks start on cache lines, so that two threads never write to the same one.
+  static constexpr Index kLine = kCacheLine / sizeof(float);
+
+  Epilogue epilogue_;
+  Index size_;
+  Index pixel_;
+  Partition lines_;
+};
+
+}  // namespace
+
 void lower_elementwise(const Lowering& lowering) {
-  // Tasks start on cache lines, so that two threads never write to the same one.
-  constexpr Index kLine = kCacheLine / sizeof(float);
-  const Index size = lowering.group.shape().product();
-  const auto lines = Partition::by_floats(ceil_div(size, kLine), kLine);
-  Epilogue epilogue(lowering, Epilogue::Tiles::flat);
-  lowering.plan.add_step(
-      "elementwise", lines.pieces,
-      [=, epilogue = std::move(epilogue)](const Frame& frame, Index task) {
-        epilogue.apply(frame, {lines[task].begin * kLine, std::min(lines[task].end * kLine, size)});
-      });
+  lowering.add_banded_step("elementwise", ElementwiseStep(lowering), {});
 }
 
 }  // namespace bitmill::cpu

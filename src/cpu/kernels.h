@@ -45,8 +45,8 @@ struct PanelProduct {
   Index out_stride;
   bool resume = false;  ///< Go on from the sums in `out`.
   Finish finish;
-  /// How many floats after the panel the next call will read; they are fetched meanwhile.
-  Index prefetch = 0;
+  /// Floats that later calls will read, counted from `panel`. They are fetched meanwhile.
+  Interval prefetch;
 };
 
 /// Some outputs along the last spatial axis of a depthwise convolution or a pool.
@@ -59,7 +59,8 @@ struct WindowRow {
   const Line* lines;
   Index line_count;
   Index width;
-  Index channels;
+  Index channels;  ///< From one pixel, or one tap's weights, to the next.
+  Index count;     ///< The channels to do.
   Index kernel;
   Index stride;
   Index dilation;

@@ -20,6 +20,25 @@ struct Lowering {
     const Index tasks = step.tasks();
     plan.add_step(kernel, tasks, std::move(step));
   }
+
+  /// The same for a step that also has `run_pixels(frame, interval)`, where a pixel is a run along
+  /// the last axis. `bands` need only say how it reads its input.
+  template <class Step>
+  void add_banded_step(std::string_view kernel, Step step, Bands bands) const {
+    const auto shared = std::make_shared<const Step>(std::move(step));
+    plan.add_step(kernel, shared->tasks(),
+                  [shared](const Frame& frame, Index task) { (*shared)(frame, task); });
+    const Shape& shape = group.shape();
+    if (shape.size() < 3) return;
+    bands.run = [shared, pixels = shape.slice(2, shape.size() - 1).product()](const Frame& frame,
+                                                                              Interval rows) {
+      shared->run_pixels(frame, {rows.begin * pixels, rows.end * pixels});
+    };
+    bands.samples = shape[0];
+    bands.rows = shape[1];
+    if (group.outputs.size() == 1) bands.output = plan.view(group.outputs[0]).buffer;
+    plan.offer_bands(std::move(bands));
+  }
 };
 
 void lower_matmul(const Lowering& lowering);
@@ -55,13 +74,5 @@ struct Partition {
   Interval operator[](Index piece) const { return share_of(count, pieces, piece); }
   Index longest() const { return ceil_div(count, pieces); }
 };
-
-/// Cuts an interval of row-major positions at the ends of rows, and calls `visit(row, columns)`.
-void for_each_row_piece(Interval positions, Index width, auto&& visit) {
-  for (Index row = positions.begin / width; row * width < positions.end; ++row) {
-    visit(row, Interval{std::max<Index>(positions.begin - row * width, 0),
-                        std::min(positions.end - row * width, width)});
-  }
-}
 
 }  // namespace bitmill::cpu

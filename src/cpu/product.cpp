@@ -38,6 +38,17 @@ std::vector<DepthBlock> cut_depth(const std::vector<Segment>& segments, Index de
   return blocks;
 }
 
+/// Fills `pointers` with the starts of the rows in `interval`.
+void point_at_rows(const float* base, const Layout& rows, Interval interval,
+                   const float** pointers) {
+  const Index length = rows.shape.back();
+  const Index step = rows.strides.back();
+  for_each_row_piece(interval, length, [&](Index line, Interval part) {
+    const float* start = base + rows.offset_of(line * length);
+    for (Index i = part.begin; i < part.end; ++i) *pointers++ = start + i * step;
+  });
+}
+
 /// A task is a run of rows by a run of panels.
 class ProductStep {
  public:
@@ -54,7 +65,8 @@ class ProductStep {
     const Index floats = product_.groups * product_.panels.floats();
     const Index threads = lowering.plan.threads();
 
-    rows_ = Partition::at_most(rows, floats <= kResidentFloats ? kShortRows : kMaxRows);
+    streams_ = floats > kResidentFloats;
+    rows_ = cut_rows(rows);
     if (batches * rows_.pieces * panels < 4 * threads && threads > 1) {
       rows_.pieces = std::min(round_up(rows_.pieces, threads), ceil_div(rows, 6));
     }
@@ -62,7 +74,6 @@ class ProductStep {
     const Index panel_macs = std::max<Index>(rows_.longest(), 8) * floats / panels;
     panels_ = Partition::at_most(panels, kTaskMacs / panel_macs);
     tasks_ = batches * rows_.pieces * panels_.pieces;
-    streams_ = floats > kResidentFloats;
   }
 
   Index tasks() const { return tasks_; }
@@ -70,46 +81,65 @@ class ProductStep {
   void operator()(const Frame& frame, Index task) const {
     const Index run = task / panels_.pieces;
     const Index batch = run / rows_.pieces;
-    const Interval within = rows_[run % rows_.pieces];
-    const Interval rows{batch * rows_.count + within.begin, batch * rows_.count + within.end};
-    std::array<const float*, kMaxRows> pointers;
-    point_at_rows(frame.start(product_.left), product_.rows, rows, pointers.data());
+    compute(frame, batch, rows_[run % rows_.pieces] + batch * rows_.count,
+            panels_[task % panels_.pieces]);
+  }
 
-    const float* right = frame.start(product_.right) + product_.batches.offset_of(batch);
-    for_each_row_piece(panels_[task % panels_.pieces], product_.panels.count(),
-                       [&](Index group, Interval panels) {
-                         for (Index panel = panels.begin; panel < panels.end; ++panel) {
-                           multiply(frame, pointers.data(), rows, right, group, panel);
-                         }
-                       });
+  void run_pixels(const Frame& frame, Interval rows) const {
+    const Partition runs = cut_rows(rows.size());
+    for (Index run = 0; run < runs.pieces; ++run)
+      compute(frame, 0, runs[run] + rows.begin, {0, panels_.count});
   }
 
  private:
+  Partition cut_rows(Index rows) const {
+    return Partition::at_most(rows, streams_ ? kMaxRows : kShortRows);
+  }
+
+  void compute(const Frame& frame, Index batch, Interval rows, Interval panel_run) const {
+    std::array<const float*, kMaxRows> pointers;
+    point_at_rows(frame.start(product_.left), product_.rows, rows, pointers.data());
+    const float* right = frame.start(product_.right) + product_.batches.offset_of(batch);
+    for_each_row_piece(panel_run, product_.panels.count(), [&](Index group, Interval panels) {
+      for (Index panel = panels.begin; panel < panels.end; ++panel) {
+        multiply(frame, pointers.data(), rows, right, group, panel);
+      }
+    });
+  }
+
   void multiply(const Frame& frame, const float* const* pointers, Interval rows, const float* right,
                 Index group, Index panel) const {
     const Panels& panels = product_.panels;
-    const Index column = group * (width_ / product_.groups) + panels.columns(panel).begin;
-    const Index columns = panels.columns(panel).size();
+    const Interval columns = panels.columns(panel) + group * (width_ / product_.groups);
     const Index stride = panels.stride(panel);
     right += group * panels.floats() + panels.offset(panel);
     for (const DepthBlock& block : blocks_) {
-      kernels_->multiply({
-          .rows = pointers,
-          .row_count = rows.size(),
-          .shift = group * product_.group_shift,
-          .segments = block.segments.data(),
-          .segment_count = std::ssize(block.segments),
-          .panel = right + block.depth.begin * stride,
-          .columns = columns,
-          .out = epilogue_.target(frame) + rows.begin * width_ + column,
-          .out_stride = width_,
-          .resume = &block != &blocks_.front(),
-          .finish =
-              &block == &blocks_.back() ? epilogue_.finish(frame, rows.begin, column) : Finish{},
-          .prefetch = streams_ || rows.begin == 0 ? block.depth.size() * stride : 0,
-      });
+      const bool is_last = &block == &blocks_.back();
+      const Index floats = block.depth.size() * stride;
+      // The program follows the kernel a few rows at a time, while they are in the L1 cache.
+      const auto runs =
+          Partition::at_most(rows.size(), is_last && !epilogue_.empty() ? kShortRows : kMaxRows);
+      for (Index i = 0; i < runs.pieces; ++i) {
+        const Interval run = runs[i] + rows.begin;
+
+        kernels_->multiply({
+            .rows = pointers + runs[i].begin,
+            .row_count = run.size(),
+            .shift = group * product_.group_shift,
+            .segments = block.segments.data(),
+            .segment_count = std::ssize(block.segments),
+            .panel = right + block.depth.begin * stride,
+            .columns = columns.size(),
+            .out = epilogue_.target(frame) + run.begin * width_ + columns.begin,
+            .out_stride = width_,
+            .resume = &block != &blocks_.front(),
+            .finish = is_last ? epilogue_.finish(frame, run.begin, columns.begin) : Finish{},
+            .prefetch = streams_ || rows.begin == 0 ? share_of(floats, runs.pieces, i) + floats
+                                                    : Interval{},
+        });
+        if (is_last) epilogue_.apply(frame, run, columns);
+      }
     }
-    epilogue_.apply(frame, rows, {column, column + columns});
   }
 
   const Kernels* kernels_;
@@ -155,18 +185,11 @@ int pack_matrices(const Lowering& lowering, Value right, const Panels& panels) {
 
 }  // namespace
 
-void point_at_rows(const float* base, const Layout& rows, Interval interval,
-                   const float** pointers) {
-  const Index length = rows.shape.back();
-  const Index step = rows.strides.back();
-  for_each_row_piece(interval, length, [&](Index line, Interval part) {
-    const float* start = base + rows.offset_of(line * length);
-    for (Index i = part.begin; i < part.end; ++i) *pointers++ = start + i * step;
-  });
-}
-
-void add_product(const Lowering& lowering, std::string_view kernel, Product product) {
-  lowering.add_step(kernel, ProductStep(lowering, std::move(product)));
+void add_product(const Lowering& lowering, std::string_view kernel, Product product,
+                 std::optional<Bands> bands) {
+  if (!bands) return lowering.add_step(kernel, ProductStep(lowering, std::move(product)));
+  bands->weight_bytes = product.groups * product.panels.floats() * Index{sizeof(float)};
+  lowering.add_banded_step(kernel, ProductStep(lowering, std::move(product)), *bands);
 }
 
 void lower_matmul(const Lowering& lowering) {

@@ -22,14 +22,11 @@ struct Product {
   Layout batches;  ///< Where each batch's panels start.
 };
 
-/// Adds the step for `product` and the group's epilogue.
-void add_product(const Lowering& lowering, std::string_view kernel, Product product);
+/// Adds the step for `product` and the group's epilogue. With one batch, it may offer `bands`.
+void add_product(const Lowering& lowering, std::string_view kernel, Product product,
+                 std::optional<Bands> bands = {});
 
 /// The most rows that one call of the kernel gets.
 inline constexpr Index kMaxRows = 256;
-
-/// Fills `pointers` with the starts of the rows in `interval`.
-void point_at_rows(const float* base, const Layout& rows, Interval interval,
-                   const float** pointers);
 
 }  // namespace bitmill::cpu

@@ -8,7 +8,8 @@
 namespace bitmill::cpu {
 namespace {
 
-/// A task is some whole rows of outputs, or a stretch of one long row.
+/// A task is a run of pixels by a block of channels, narrow enough that the rows of input under the
+/// window stay in the L1 cache.
 class WindowStep {
  public:
   /// A pool if `pool` is given, and otherwise a convolution with `weights` [kernel..., channels].
@@ -25,6 +26,7 @@ class WindowStep {
             .line_count = 0,
             .width = geometry.input[last],
             .channels = channels,
+            .count = 0,
             .kernel = geometry.kernel[last],
             .stride = geometry.strides[last],
             .dilation = geometry.dilations[last],
@@ -46,24 +48,34 @@ class WindowStep {
       divisors_.push_back(static_cast<float>(pool->counted_taps(geometry, last, x)));
     }
 
-    stretches_ = ceil_div(width_, kStretch);
-    tasks_ =
-        Partition::by_floats(x_.shape()[0] * std::ssize(rows_) * stretches_, kStretch * channels);
+    stretches_per_row_ = ceil_div(width_, kStretch);
+    stretches_ =
+        Partition::at_most(x_.shape()[0] * std::ssize(rows_) * stretches_per_row_, kTaskStretches);
+    vectors_ = Partition::at_most(ceil_div(channels, kVector), kBlockVectors);
     lines_ = lowering.plan.reserve_scratch(geometry.kernel.first(last).product() *
                                            Index{sizeof(WindowRow::Line)});
   }
 
-  Index tasks() const { return tasks_.pieces; }
+  Index tasks() const { return stretches_.pieces * vectors_.pieces; }
 
   void operator()(const Frame& frame, Index task) const {
-    for_each_row_piece(tasks_[task], stretches_, [&](Index row, Interval stretches) {
-      slide(frame, row, {stretches.begin * kStretch, std::min(stretches.end * kStretch, width_)});
-    });
+    const auto pixel_of = [&](Index stretch) {
+      return stretch / stretches_per_row_ * width_ + stretch % stretches_per_row_ * kStretch;
+    };
+    const Interval run = stretches_[task / vectors_.pieces];
+    compute(frame, {pixel_of(run.begin), pixel_of(run.end)}, task % vectors_.pieces);
+  }
+
+  void run_pixels(const Frame& frame, Interval pixels) const {
+    for (Index block = 0; block < vectors_.pieces; ++block) compute(frame, pixels, block);
   }
 
  private:
   /// Rows are cut at multiples of this many outputs, which the kernel takes at once.
   static constexpr Index kStretch = 8;
+  static constexpr Index kTaskStretches = 28;
+  static constexpr Index kVector = 16;
+  static constexpr Index kBlockVectors = 9;
 
   struct Tap {
     Index input;
@@ -74,21 +86,36 @@ class WindowStep {
     float divisor;
   };
 
-  void slide(const Frame& frame, Index number, Interval outputs) const {
-    const float* sample = frame.at(x_) + number / std::ssize(rows_) * sample_floats_;
+  void compute(const Frame& frame, Interval pixels, Index block) const {
+    const Interval channels{vectors_[block].begin * kVector,
+                            std::min(vectors_[block].end * kVector, row_.channels)};
+    Index finished = pixels.begin;
+    for_each_row_piece(pixels, width_, [&](Index row, Interval outputs) {
+      slide(frame, row, outputs, channels);
+      const Index end = row * width_ + outputs.end;
+      if (end < pixels.end && (end - finished) * channels.size() < kTaskFloats / 4) return;
+      epilogue_.apply(frame, {std::exchange(finished, end), end}, channels);
+    });
+  }
+
+  void slide(const Frame& frame, Index number, Interval outputs, Interval channels) const {
+    const float* sample =
+        frame.at(x_) + number / std::ssize(rows_) * sample_floats_ + channels.begin;
     const Row& row = rows_[number % std::ssize(rows_)];
     auto* const lines = frame.scratch_at<WindowRow::Line>(lines_);
     for (Index i = 0; i < row.taps.size(); ++i) {
       const Tap& tap = taps_[row.taps.begin + i];
-      lines[i] = {sample + tap.input, reducer_ ? nullptr : frame.at(weights_) + tap.weights};
+      lines[i] = {sample + tap.input,
+                  reducer_ ? nullptr : frame.at(weights_) + tap.weights + channels.begin};
     }
     const Index pixel = number * width_;
     WindowRow job = row_;
     job.lines = lines;
     job.line_count = row.taps.size();
+    job.count = channels.size();
     job.outputs = outputs;
-    job.out = epilogue_.target(frame) + pixel * job.channels;
-    job.finish = epilogue_.finish(frame, pixel, 0);
+    job.out = epilogue_.target(frame) + pixel * job.channels + channels.begin;
+    job.finish = epilogue_.finish(frame, pixel, channels.begin);
     job.divisors = divisors_.empty() ? nullptr : divisors_.data();
     job.line_divisor = row.divisor;
     if (reducer_) {
@@ -96,7 +123,6 @@ class WindowStep {
     } else {
       kernels_->depthwise(job);
     }
-    epilogue_.apply(frame, {pixel + outputs.begin, pixel + outputs.end}, {0, job.channels});
   }
 
   const Kernels* kernels_;
@@ -110,10 +136,18 @@ class WindowStep {
   std::vector<Tap> taps_;
   std::vector<Row> rows_;  ///< Of one sample's outputs.
   std::vector<float> divisors_;
-  Index stretches_ = 0;
-  Partition tasks_;
-  Index lines_ = 0;  ///< In scratch.
+  Index stretches_per_row_ = 0;
+  Partition stretches_;
+  Partition vectors_;  ///< Of channels.
+  Index lines_ = 0;    ///< In scratch.
 };
+
+Bands bands_of(const Lowering& lowering, const Geometry& geometry) {
+  return {.input = lowering.plan.unshared_buffer(lowering.input(0)),
+          .stride = geometry.strides[0],
+          .span = geometry.span(0),
+          .before = geometry.before[0]};
+}
 
 }  // namespace
 
@@ -124,13 +158,15 @@ void lower_depthwise(const Lowering& lowering, const Geometry& geometry) {
       weights, "depthwise", weights.size(),
       [copy = Copy(by_tap, Layout::dense(by_tap.shape)), kernels = &lowering.kernels](
           const float* source, float* target) { copy.run_all(*kernels, source, target); });
-  lowering.add_step("depthwise", WindowStep(lowering, geometry, std::nullopt, packed));
+  lowering.add_banded_step("depthwise", WindowStep(lowering, geometry, std::nullopt, packed),
+                           bands_of(lowering, geometry));
 }
 
 void lower_pool(const Lowering& lowering) {
   const Pool& pool = *lowering.group.root->op.as<Pool>();
   const Geometry geometry = pool.window.resolve(lowering.input(0).shape(), pool.kernel);
-  lowering.add_step("pool", WindowStep(lowering, geometry, pool, {}));
+  lowering.add_banded_step("pool", WindowStep(lowering, geometry, pool, {}),
+                           bands_of(lowering, geometry));
 }
 
 }  // namespace bitmill::cpu

@@ -11,6 +11,8 @@ namespace {
 constexpr Index kTaskInputFloats = 64 << 10;
 /// Fewer tiles than this cannot hide the time to read the weights from memory.
 constexpr Index kTilesToHideWeights = 16;
+/// What a weight costs at least, in multiply-adds: it is read from memory, and takes room there.
+constexpr Index kWeightCost = 24;
 
 /// Spaces points by an odd number of cache lines, so that they fall into different cache sets.
 Index staggered(Index floats) { return round_up(floats, 32) + 16; }
@@ -76,7 +78,7 @@ class WinogradStep {
             .columns = stride,
             .out = frame.scratch_at(sums_) + point * sum_stride_,
             .out_stride = stride,
-            .prefetch = channels_ * stride,
+            .prefetch = {channels_ * stride, 2 * channels_ * stride},
         });
       }
       for (Index t = 0; t < tiles.size(); ++t) {
@@ -175,11 +177,11 @@ Index choose_winograd_tile(const Geometry& geometry, Index channels, Index filte
   const Index weights = channels * round_up(filters, 16);
   const Index transform = 8 * (round_up(channels, 16) + round_up(filters, 16));
   Index best = 0;
-  Index least = 9 * std::max(geometry.output.product(), kTilesToHideWeights) * weights;
+  Index least = 9 * std::max(geometry.output.product(), kWeightCost) * weights;
   for (const Index side : {2, 4}) {
     const Index tiles = ceil_div(geometry.output[0], side) * ceil_div(geometry.output[1], side);
-    const Index cost = (side + 2) * (side + 2) *
-                       (std::max(tiles, kTilesToHideWeights) * weights + tiles * transform);
+    const Index cost =
+        (side + 2) * (side + 2) * (std::max(tiles, kWeightCost) * weights + tiles * transform);
     if (cost < least) {
       best = side;
       least = cost;

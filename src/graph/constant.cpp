@@ -3,12 +3,15 @@
 #include <algorithm>
 
 #include "core/arithmetic.h"
+#include "core/memory.h"
 
 namespace bitmill {
 namespace {
 
 /// A longer recipe is evaluated on the spot. That bounds both recursion and repeated work.
 constexpr int kMaxSteps = 64;
+/// A smaller constant is read at once, so that a new input shape finds it in memory.
+constexpr Index kStoredBytes = Index{64} << 10;
 
 std::string_view as_text(const Tensor& tensor) {
   return {reinterpret_cast<const char*>(tensor.raw()), tensor.bytes().size()};
@@ -36,10 +39,10 @@ ConstantPtr Constant::of(Tensor tensor) {
   return constant;
 }
 
-ConstantPtr Constant::stored(const TensorType& type, std::function<void(const Tensor&)> fill) {
+ConstantPtr Constant::stored(const TensorType& type, Reader read) {
   std::shared_ptr<Constant> constant(new Constant(type));
-  constant->fill_ = std::move(fill);
-  return type.size() <= kSmall ? of(constant->load()) : constant;
+  constant->read_ = std::move(read);
+  return type.bytes() < kStoredBytes ? of(constant->load()) : constant;
 }
 
 std::vector<ConstantPtr> Constant::fold(const Op& op, const std::vector<ConstantPtr>& inputs,
@@ -71,7 +74,8 @@ std::vector<ConstantPtr> Constant::fold(const Op& op, const std::vector<Constant
 
 Tensor Constant::load() const {
   if (elements_) return *elements_;
-  Tensor tensor(type_);
+  // Not from the heap, which would keep the holes that large passing tensors leave.
+  Tensor tensor = on_pages(type_);
   load_into(tensor);
   return tensor;
 }
@@ -84,7 +88,7 @@ void Constant::load_into(const Tensor& target) const {
     tensors.push_back(target);
     recipe_->op.evaluate(tensors);
   } else {
-    fill_(target);
+    read(0, target.bytes());
   }
 }
 

@@ -17,9 +17,12 @@ class Constant {
   /// Constants of up to this many elements are computed at once and compared by value.
   static constexpr Index kSmall = 256;
 
+  /// Fills its second argument with the elements' bytes from the first on.
+  using Reader = std::function<void(Index, std::span<std::byte>)>;
+
   static ConstantPtr of(Tensor tensor);
-  /// `fill` writes the elements, each time that they are needed.
-  static ConstantPtr stored(const TensorType& type, std::function<void(const Tensor&)> fill);
+  /// `read` is called each time that the elements are needed.
+  static ConstantPtr stored(const TensorType& type, Reader read);
   /// The results of `op`. An absent input is null.
   static std::vector<ConstantPtr> fold(const Op& op, const std::vector<ConstantPtr>& inputs,
                                        const std::vector<TensorType>& types);
@@ -29,6 +32,10 @@ class Constant {
   Tensor load() const;
   /// The same, into memory of the caller's.
   void load_into(const Tensor& target) const;
+
+  /// A stored constant can also be read in parts.
+  bool is_stored() const { return read_ != nullptr; }
+  void read(Index first_byte, std::span<std::byte> into) const { read_(first_byte, into); }
 
   /// Equal constants have equal elements. Large ones are equal if they are made in the same way,
   /// which lets the plans for different input shapes find each other's packed weights.
@@ -47,7 +54,7 @@ class Constant {
   TensorType type_;
   std::size_t hash_;
   std::optional<Tensor> elements_;
-  std::function<void(const Tensor&)> fill_;
+  Reader read_;
   std::optional<Recipe> recipe_;
   int steps_ = 0;  ///< Operators that `load` evaluates.
 };

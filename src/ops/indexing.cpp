@@ -16,15 +16,6 @@ void require_indices(Value indices) {
           "indices must be int32 or int64, not {}", indices.dtype());
 }
 
-/// Element `position` of `indices`, as a place on an axis of length `extent`.
-Index read_index(const Tensor& indices, Index position, Index extent) {
-  const Index index = indices.dtype() == DType::i64 ? indices.data<Index>()[position]
-                                                    : indices.data<std::int32_t>()[position];
-  require(index >= -extent && index < extent, "index {} is out of range for an axis of length {}",
-          index, extent);
-  return index < 0 ? index + extent : index;
-}
-
 Value iota(Value beside, Index count) {
   std::vector<Index> values(count);
   std::iota(values.begin(), values.end(), 0);
@@ -32,6 +23,14 @@ Value iota(Value beside, Index count) {
 }
 
 }  // namespace
+
+Index read_index(const Tensor& indices, Index position, Index extent) {
+  const Index index = indices.dtype() == DType::i64 ? indices.data<Index>()[position]
+                                                    : indices.data<std::int32_t>()[position];
+  require(index >= -extent && index < extent, "index {} is out of range for an axis of length {}",
+          index, extent);
+  return index < 0 ? index + extent : index;
+}
 
 TensorType Gather::infer(Value x, Value indices) const {
   require_indices(indices);

@@ -7,6 +7,9 @@
 
 namespace bitmill {
 
+/// Element `position` of `indices`, as a place on an axis of length `extent`.
+Index read_index(const Tensor& indices, Index position, Index extent);
+
 /// y[a..., i..., b...] = x[a..., indices[i...], b...], where `axis` comes after the a's.
 struct Gather {
   static constexpr std::string_view name = "Gather";

@@ -2,6 +2,7 @@
 
 #include "core/arithmetic.h"
 #include "ops/movement.h"
+#include "plan/chains.h"
 
 namespace bitmill {
 
@@ -43,6 +44,7 @@ Plan PlanBuilder::build(const Graph& graph, const std::vector<Group>& groups,
     }
   }
   builder.write_outputs();
+  chain_steps(builder.plan_, builder.tenants_, threads);
   builder.lay_out_arena();
   return std::move(builder.plan_);
 }
@@ -52,6 +54,7 @@ PlanBuilder::PlanBuilder(const Graph& graph, const Backend& backend, Weights& we
       backend_(backend),
       weights_(weights),
       threads_(threads),
+      uses_(count_uses(graph, graph.schedule())),
       views_(graph),
       output_buffer_(graph) {
   for (Index i = 0; const Value input : graph.inputs()) {
@@ -80,7 +83,7 @@ View PlanBuilder::add_constant(std::shared_ptr<const Tensor> tensor) {
 
 View PlanBuilder::view(Value value) {
   View& view = views_[value];
-  if (view.buffer < 0) view = constant(value.constant());
+  if (view.buffer < 0) view = add_constant(weights_.plain(value.constant()));
   tenants_[view.buffer].last = time_;
   return view;
 }
@@ -136,7 +139,7 @@ Index PlanBuilder::reserve_scratch(Index bytes) {
 
 void PlanBuilder::add_step(std::string_view kernel, Index tasks,
                            std::function<void(const Frame&, Index)> run) {
-  Step step{kernel, tasks, std::move(run), {}, {}, group_->last().types[0]};
+  Step step{std::string(kernel), tasks, std::move(run), {}, {}, group_->last().types[0]};
   for (const Node* node : group_->nodes()) {
     step.ops.push_back(node->op.label());
     step.origins.push_back(node->origin);
@@ -149,7 +152,11 @@ void PlanBuilder::add_step(std::string_view kernel, Index tasks,
 void PlanBuilder::add_helper(std::string_view kernel, const TensorType& output, Index tasks,
                              std::function<void(const Frame&, Index)> run) {
   const OriginPtr origin = group_ == nullptr ? nullptr : group_->first().origin;
-  plan_.steps.push_back({kernel, tasks, std::move(run), {"Copy"}, {origin}, output});
+  plan_.steps.push_back({std::string(kernel), tasks, std::move(run), {"Copy"}, {origin}, output});
+}
+
+int PlanBuilder::unshared_buffer(Value value) {
+  return uses_[value] == 1 && !value.node().op.is_view() ? view(value).buffer : -1;
 }
 
 void PlanBuilder::lower_view(Node& node) {

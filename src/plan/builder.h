@@ -33,6 +33,7 @@ class PlanBuilder {
                     Weights& weights, int threads);
 
   int threads() const { return threads_; }
+  Weights& weights() const { return weights_; }
 
   /// The value as it lies.
   View view(Value value);
@@ -41,7 +42,7 @@ class PlanBuilder {
   /// The value with neighbours along its last axis next to each other.
   View dense_rows(Value value);
   View dense_copy(const View& source);
-  View constant(const ConstantPtr& constant) { return add_constant(weights_.plain(constant)); }
+
   /// Weights in a kernel's own layout. A constant is packed once for all plans (see
   /// `Weights::packed`), and any other value on every run.
   View packed(Value weights, std::string layout, Index floats, const Weights::Pack& pack);
@@ -60,6 +61,10 @@ class PlanBuilder {
   /// A step that only prepares for it.
   void add_helper(std::string_view kernel, const TensorType& output, Index tasks,
                   std::function<void(const Frame&, Index)> run);
+  /// Lets the step that was added last join a chain.
+  void offer_bands(Bands bands) { plan_.steps.back().bands = std::move(bands); }
+  /// For `Bands::input`: the value's buffer if this is its only reader, and otherwise -1.
+  int unshared_buffer(Value value);
 
  private:
   PlanBuilder(const Graph& graph, const Backend& backend, Weights& weights, int threads);
@@ -75,6 +80,7 @@ class PlanBuilder {
   Weights& weights_;
   int threads_;
   Plan plan_;
+  ValueMap<int> uses_;
   ValueMap<View> views_;
   ValueMap<int>
       output_buffer_;  ///< For a value that can be computed right into an output: 1 + its buffer.

@@ -83,6 +83,8 @@ class Executor::Workspace {
         return outputs[buffer.place].raw();
       case Buffer::Home::constant:
         return plan_->constants[buffer.place]->raw();
+      case Buffer::Home::scratch:
+        return nullptr;  // Its chain knows where.
       case Buffer::Home::arena:
         break;
     }

@@ -4,9 +4,12 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
+#include "core/arithmetic.h"
 #include "core/layout.h"
 #include "graph/graph.h"
 
@@ -47,9 +50,23 @@ struct Frame {
   }
 };
 
+/// A second way to run a step whose result is [samples, rows, ...]: any band of rows at a time.
+/// Row r of a sample reads `span` rows of the same sample of the input, from r * stride - before.
+struct Bands {
+  std::function<void(const Frame&, Interval rows)> run;  ///< Rows count through all the samples.
+  Index samples = 0;
+  Index rows = 0;
+  int output = -1;  ///< The result's buffer, if the step writes no other.
+  int input = -1;   ///< The input's buffer, if it is dense and nothing else reads it.
+  Index stride = 1;
+  Index span = 1;
+  Index before = 0;
+  Index weight_bytes = 0;
+};
+
 /// Tasks that may run in any order, on any threads. The next step starts when all have ended.
 struct Step {
-  std::string_view kernel;
+  std::string kernel;
   Index tasks = 1;
   std::function<void(const Frame&, Index task)> run;
 
@@ -58,10 +75,12 @@ struct Step {
   std::vector<OriginPtr> origins;
   TensorType output;
   Index macs = 0;
+
+  std::optional<Bands> bands;
 };
 
 struct Buffer {
-  enum class Home { arena, input, output, constant };
+  enum class Home { arena, input, output, constant, scratch };
 
   Home home = Home::arena;
   Index place = 0;  ///< The byte in the arena, or the number of the input, output or constant.

@@ -38,12 +38,8 @@ void check(const TensorInfo& expected, const TensorType& given) {
 
 void append_steps(const Plan& plan, RunReport& report) {
   for (const Step& step : plan.steps) {
-    StepReport& entry = report.steps.emplace_back(StepReport{{step.ops.begin(), step.ops.end()},
-                                                             {},
-                                                             std::string(step.kernel),
-                                                             "cpu",
-                                                             step.output,
-                                                             step.macs});
+    StepReport& entry = report.steps.emplace_back(StepReport{
+        {step.ops.begin(), step.ops.end()}, {}, step.kernel, "cpu", step.output, step.macs});
     for (const OriginPtr& origin : step.origins) {
       if (origin && std::ranges::count(entry.nodes, origin->name) == 0)
         entry.nodes.push_back(origin->name);

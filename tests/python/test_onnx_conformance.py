@@ -21,7 +21,7 @@ DISPUTED = re.compile(
     # The case counts a window's overhang in the divisor, which PyTorch does not do either.
     r"averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
     # The spelled-out formula needs 1 + 3e-8, which float32 cannot hold.
-    r"|logsoftmax_small_log_probability.*expanded"
+    r"|logsoftmax_small_log_probability_float32.*expanded(_ver18)?$"
 )
 
 

@@ -23,7 +23,12 @@ void transpose_square(Vec (&square)[kLanes]) {
 /// target[r * to + c] = source[c * from + r]
 inline void transpose(const float* source, Index from, float* target, Index to, Index rows,
                       Index columns) {
-  for (Index r = 0; r < rows; r += kLanes) {
+  Index r = 0;
+  for (; columns == 3 && to == 3 && r + kLanes <= rows; r += kLanes) {  // A picture's colours.
+    store_interleaved(load(source + r), load(source + from + r), load(source + 2 * from + r),
+                      target + 3 * r);
+  }
+  for (; r < rows; r += kLanes) {
     const FirstLanes down(rows - r);
     for (Index c = 0; c < columns; c += kLanes) {
       const FirstLanes across(columns - c);

@@ -70,17 +70,7 @@ template <int Rows, int Vectors>
     } while (++k < end);
   }
 
-  // One test of each part for the whole tile, rather than one for each vector.
-  const Finish finish = product.finish;
-  const auto apply = [&](const Finish& part) {
-    for_each_sum([&](Vec& sum, auto lanes, Index column, Index at) {
-      sum = finished(part, sum, lanes, column, at);
-    });
-  };
-  if (finish.bias != nullptr) apply({.bias = finish.bias});
-  if (finish.residual != nullptr) apply({.residual = finish.residual});
-  if (finish.clamps) apply({.clamps = true, .low = finish.low, .high = finish.high});
-  for_each_sum([&](Vec& sum, auto lanes, Index, Index at) { lanes.store(sum, out + at); });
+  finish_and_store(product.finish, out, for_each_sum);
 }
 
 template <int Vectors>
@@ -93,9 +83,10 @@ void multiply_rows(const PanelProduct& product) {
   const Index tiles = ceil_div(product.row_count, kRows);
   const Index low = product.row_count / tiles;
   const Index tall_tiles = product.row_count - low * tiles;
-  const Index step = ceil_div(product.prefetch * Index{sizeof(float)}, tiles * depth);
-  Prefetcher prefetcher{reinterpret_cast<std::uintptr_t>(product.panel + depth * Vectors * kLanes),
-                        step < 64 ? step : 64};
+  const Index step = ceil_div(product.prefetch.size() * Index{sizeof(float)}, tiles * depth);
+  Prefetcher prefetcher{
+      reinterpret_cast<std::uintptr_t>(product.panel) + product.prefetch.begin * sizeof(float),
+      step < 64 ? step : 64};
   for (Index tile = 0, row = 0; tile < tiles; ++tile) {
     const Index rows = low + (tile < tall_tiles ? 1 : 0);
     unroll<kRows>([&](auto r) {

@@ -41,6 +41,9 @@ template <int Distance>
 Vec swap_lanes(Vec x);
 inline Vec even_lanes(Vec low, Vec /*high*/) { return low; }
 inline Vec odd_lanes(Vec /*low*/, Vec high) { return high; }
+inline void store_interleaved(Vec a, Vec b, Vec c, float* to) {
+  for (const Vec x : {a, b, c}) store(x, to++);
+}
 
 #else
 
@@ -111,6 +114,9 @@ Vec swap_lanes(Vec x) {
 /// Every other lane of the two vectors laid end to end.
 inline Vec even_lanes(Vec low, Vec high) { return hn::ConcatEven(Floats(), high.raw, low.raw); }
 inline Vec odd_lanes(Vec low, Vec high) { return hn::ConcatOdd(Floats(), high.raw, low.raw); }
+inline void store_interleaved(Vec a, Vec b, Vec c, float* to) {
+  hn::StoreInterleaved3(a.raw, b.raw, c.raw, Floats(), to);
+}
 
 #endif
 
@@ -170,11 +176,23 @@ inline void for_each_vector(Index count, auto&& body) {
   if (kLanes > 1 && i < count) body(i, FirstLanes(count - i));
 }
 
-/// `column` selects the bias, and `offset` the residual.
-inline Vec finished(const Finish& finish, Vec sum, auto lanes, Index column, Index offset) {
-  if (finish.bias != nullptr) sum = sum + lanes.load(finish.bias + column);
-  if (finish.residual != nullptr) sum = sum + lanes.load(finish.residual + offset);
-  return finish.clamps ? fn::Clamp::apply<Vec>(sum, finish.low, finish.high) : sum;
+/// Finishes some sums and stores them. `for_each_sum(body)` calls `body(sum, lanes, column,
+/// offset)` for each, where `offset` is its place in `out`. Each part of the finish is tested once
+/// for all.
+inline void finish_and_store(const Finish& finish, float* out, auto&& for_each_sum) {
+  if (const float* bias = finish.bias) {
+    for_each_sum(
+        [&](Vec& sum, auto lanes, Index column, Index) { sum = sum + lanes.load(bias + column); });
+  }
+  if (const float* residual = finish.residual) {
+    for_each_sum(
+        [&](Vec& sum, auto lanes, Index, Index at) { sum = sum + lanes.load(residual + at); });
+  }
+  if (finish.clamps) {
+    for_each_sum(
+        [&](Vec& sum, auto...) { sum = fn::Clamp::apply<Vec>(sum, finish.low, finish.high); });
+  }
+  for_each_sum([&](Vec& sum, auto lanes, Index, Index at) { lanes.store(sum, out + at); });
 }
 
 }  // namespace bitmill::cpu::BITMILL_TARGET

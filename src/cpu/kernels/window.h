@@ -15,7 +15,7 @@ inline void slide_any(const WindowRow& shared, float start, auto&& take) {
     while (taps.size() > 0 && left + taps.begin * row.dilation < 0) ++taps.begin;
     while (taps.size() > 0 && left + (taps.end - 1) * row.dilation >= row.width) --taps.end;
 
-    for_each_vector(row.channels, [&](Index c, auto lanes) {
+    for_each_vector(row.count, [&](Index c, auto lanes) {
       Vec sum = start;
       for (Index l = 0; l < row.line_count; ++l) {
         const WindowRow::Line line = row.lines[l];
@@ -25,54 +25,74 @@ inline void slide_any(const WindowRow& shared, float start, auto&& take) {
         }
       }
       if (row.divisors != nullptr) sum = sum / Vec(row.divisors[x] * row.line_divisor);
-      const Index at = x * row.channels + c;
-      lanes.store(finished(row.finish, sum, lanes, c, at), row.out + at);
+      finish_and_store(row.finish, row.out,
+                       [&](auto&& body) { body(sum, lanes, c, x * row.channels + c); });
     });
   }
 }
 
-/// The common depthwise windows: several neighbouring outputs share each load.
+/// Outputs that the common depthwise windows compute at once, sharing each load among them.
+inline constexpr int kOutputs = 8;
+template <int Kernel, int Stride>
+inline constexpr int kInputs = (kOutputs - 1) * Stride + Kernel;
+
+/// One vector of channels from `c` on, for the outputs from `x` on. The bits of the two masks say
+/// which input and output pixels exist.
+template <int Kernel, int Stride>
+void depthwise_vector(const WindowRow& row, Index x, Index c, auto lanes, unsigned inputs,
+                      unsigned outputs) {
+  const Index channels = row.channels;
+  Vec sums[kOutputs];
+  unroll<kOutputs>([&](auto o) { sums[o] = 0.F; });
+  for (Index l = 0; l < row.line_count; ++l) {
+    const WindowRow::Line line = row.lines[l];
+    Vec weights[Kernel];
+    unroll<Kernel>([&](auto t) { weights[t] = lanes.load(line.weights + c + t * channels); });
+    Index at = (x * Stride - row.before) * channels + c;
+#pragma GCC unroll 32
+    for (int i = 0; i < kInputs<Kernel, Stride>; ++i, at += channels) {
+      if ((inputs >> i & 1) == 0) continue;
+      const Vec input = lanes.load(line.input + at);
+#pragma GCC unroll 32
+      for (int o = 0; o < kOutputs; ++o) {
+        const int tap = i - o * Stride;
+        if (tap >= 0 && tap < Kernel) sums[o] = mul_add(input, weights[tap], sums[o]);
+      }
+    }
+  }
+  finish_and_store(row.finish, row.out, [&](auto&& body) {
+#pragma GCC unroll 32
+    for (int o = 0; o < kOutputs; ++o) {
+      if ((outputs >> o & 1) != 0) body(sums[o], lanes, c, (x + o) * channels + c);
+    }
+  });
+}
+
+/// Bits `first` to `end - 1`, as far as they lie among the lowest `count`.
+constexpr unsigned bits_between(Index first, Index end, int count) {
+  const auto below = [&](Index bit) {
+    return (1U << (bit < 0 ? 0 : (bit < count ? bit : count))) - 1;
+  };
+  return below(end) & ~below(first);
+}
+
 template <int Kernel, int Stride>
 [[gnu::flatten]] void slide_depthwise(const WindowRow& shared) {
-  constexpr int kOutputs = 8;
-  constexpr int kInputs = (kOutputs - 1) * Stride + Kernel;
+  constexpr unsigned kAllInputs = (1U << kInputs<Kernel, Stride>)-1;
+  constexpr unsigned kAllOutputs = (1U << kOutputs) - 1;
   const WindowRow row = shared;
-  const Index channels = row.channels;
   for (Index x = row.outputs.begin; x < row.outputs.end; x += kOutputs) {
     const Index left = x * Stride - row.before;
-    const auto slide = [&](auto is_input, auto is_output) {
-      for_each_vector(channels, [&](Index c, auto lanes) {
-        Vec sums[kOutputs];
-        unroll<kOutputs>([&](auto o) { sums[o] = 0.F; });
-        for (Index l = 0; l < row.line_count; ++l) {
-          const WindowRow::Line line = row.lines[l];
-          Vec weights[Kernel];
-          unroll<Kernel>([&](auto t) { weights[t] = lanes.load(line.weights + t * channels + c); });
-          unroll<kInputs>([&](auto i) {
-            if (!is_input(left + i)) return;
-            const Vec input = lanes.load(line.input + (left + i) * channels + c);
-            unroll<kOutputs>([&](auto o) {
-              constexpr int kTap = decltype(i)::value - decltype(o)::value * Stride;
-              if constexpr (kTap >= 0 && kTap < Kernel)
-                sums[o] = mul_add(input, weights[kTap], sums[o]);
-            });
-          });
-        }
-        unroll<kOutputs>([&](auto o) {
-          const Index at = (x + o) * channels + c;
-          if (is_output(x + o))
-            lanes.store(finished(row.finish, sums[o], lanes, c, at), row.out + at);
-        });
+    const unsigned inputs = bits_between(-left, row.width - left, kInputs<Kernel, Stride>);
+    const unsigned outputs = bits_between(0, row.outputs.end - x, kOutputs);
+    if (inputs == kAllInputs && outputs == kAllOutputs) {  // With constant masks, the tests vanish.
+      for_each_vector(row.count, [&](Index c, auto lanes) {
+        depthwise_vector<Kernel, Stride>(row, x, c, lanes, kAllInputs, kAllOutputs);
       });
-    };
-    if (left >= 0 && left + kInputs <= row.width && x + kOutputs <= row.outputs.end) {
-      slide([](Index) { return true; }, [](Index) { return true; });
     } else {
-      slide(
-          [&](Index at) {
-            return static_cast<std::size_t>(at) < static_cast<std::size_t>(row.width);
-          },
-          [&](Index at) { return at < row.outputs.end; });
+      for_each_vector(row.count, [&](Index c, auto lanes) {
+        depthwise_vector<Kernel, Stride>(row, x, c, lanes, inputs, outputs);
+      });
     }
   }
 }

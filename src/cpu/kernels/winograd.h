@@ -142,12 +142,19 @@ struct WinogradKernels {
     const Finish finish = shared_finish;
     with_bounds<kOutputs>(patch, [&](auto inside) {
       for_each_vector(count, [&](Index c, auto lanes) {
+        Vec sums[kOutputs][kOutputs];
         transform_square<kPoints, kOutputs, F::output>(
             [&](int y, int x) { return lanes.load(points + (y * kPoints + x) * stride + c); },
-            [&](int y, int x, Vec sum) {
-              const Index at = patch.offset + y * patch.row_stride + x * patch.pixel_stride + c;
-              if (inside(y, x)) lanes.store(finished(finish, sum, lanes, c, at), image + at);
-            });
+            [&](int y, int x, Vec sum) { sums[y][x] = sum; });
+        finish_and_store(finish, image, [&](auto&& body) {
+          unroll<kOutputs * kOutputs>([&](auto i) {
+            const int y = i / kOutputs;
+            const int x = i % kOutputs;
+            if (inside(y, x))
+              body(sums[y][x], lanes, c,
+                   patch.offset + y * patch.row_stride + x * patch.pixel_stride + c);
+          });
+        });
       });
     });
   }

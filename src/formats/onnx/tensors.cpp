@@ -13,16 +13,13 @@ namespace fs = std::filesystem;
 
 static_assert(std::endian::native == std::endian::little, "raw_data is little-endian");
 
-/// Smaller tensors are read at once, so that a new input shape finds them in memory.
-constexpr Index kReadLaterBytes = Index{64} << 10;
-
 ConstantPtr in_file(const TensorType& type, const std::shared_ptr<const File>& file, Index offset) {
-  const ConstantPtr stored = Constant::stored(type, [file, offset](const Tensor& target) {
-    file->read(offset, target.bytes());
-    if (target.dtype() != DType::boolean) return;
-    for (std::byte& flag : target.bytes()) flag = std::min(flag, std::byte{1});
+  const bool is_bool = type.dtype == DType::boolean;
+  return Constant::stored(type, [=](Index first, std::span<std::byte> bytes) {
+    file->read(offset + first, bytes);
+    if (!is_bool) return;
+    for (std::byte& flag : bytes) flag = std::min(flag, std::byte{1});
   });
-  return type.bytes() < kReadLaterBytes ? Constant::of(stored->load()) : stored;
 }
 
 Tensor from_typed_fields(const TensorProto& proto, const TensorType& type) {
