@@ -19,7 +19,7 @@ set_source_files_properties(runtime/model.cpp PROPERTIES
 function(add_kernels isa)
   add_library(kernels_${isa} OBJECT cpu/kernels/table.cpp)
   target_compile_definitions(kernels_${isa} PRIVATE BITMILL_TARGET=${isa} BITMILL_TARGET_NAME="${isa}")
-  target_compile_options(kernels_${isa} PRIVATE -O2 -fno-math-errno ${ARGN})
+  target_compile_options(kernels_${isa} PRIVATE -O2 -fno-math-errno -fno-wrapv ${ARGN})
   target_link_libraries(kernels_${isa} PRIVATE bitmill_internal deps::highway)
   target_sources(bitmill PRIVATE $<TARGET_OBJECTS:kernels_${isa}>)
 endfunction()

@@ -55,8 +55,9 @@ void Reduce::evaluate(const Tensor& x, const Tensor& y) const {
 }
 
 Value ReduceOver::expand(Value x, Value axes) const {
-  const Dims along = to_axes(axes && axes.size() > 0 ? axes : Value(), x.rank(),
-                             Dims::range(default_from, x.rank()));
+  const Index first = default_from < 0 ? resolve_axis(default_from, x.rank()) : default_from;
+  const Dims along =
+      to_axes(axes && axes.size() > 0 ? axes : Value(), x.rank(), Dims::range(first, x.rank()));
   const Value y = x.dtype() == DType::boolean
                       ? convert(reduce(reducer, convert(x, DType::u8), along), DType::boolean)
                       : reduce(reducer, x, along);

@@ -10,16 +10,15 @@
 namespace bitmill {
 namespace {
 
-#define E(n, d) (getenv(n) ? atol(getenv(n)) : (d))
 /// A smaller buffer stays in the L2 cache anyway. With several threads, a chain also keeps it from
 /// travelling between cores, which pays from a smaller size.
-const Index kLeastBytesAlone = Index{E("LA", 512)} << 10;
-const Index kLeastBytesShared = Index{E("LS", 128)} << 10;
+constexpr Index kLeastBytesAlone = Index{768} << 10;
+constexpr Index kLeastBytesShared = Index{128} << 10;
 /// The windows and the weights of a chain share the L2 cache.
-const Index kWindowBytes = Index{E("WB", 256)} << 10;
-const Index kMostWeightBytes = Index{E("MW", 768)} << 10;
+constexpr Index kWindowBytes = Index{512} << 10;
+constexpr Index kMostWeightBytes = Index{384} << 10;
 /// Threads each compute the rows where their parts overlap; this bounds the extra work.
-const double kMostOverlap = E("MO", 15) / 100.0;
+constexpr double kMostOverlap = 0.12;
 
 /// How many rows each step of a chain makes for `rows` rows of the last.
 std::vector<Index> rows_needed(std::span<const Step> steps, Index rows) {

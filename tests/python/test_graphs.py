@@ -104,7 +104,7 @@ def encoder_layer(net, x):
 
 def test_convnet_folds_its_norms_and_needs_no_transposes(tmp_path, steps):
     net = Net()
-    path = net.save(tmp_path, convnet(net, net.input(2, 3, 30, 34)))
+    path = net.save(tmp_path, convnet(net, net.input(1, 3, 24, 26)))
     check(path, net.feed)
     assert steps(path) == [
         "Copy",

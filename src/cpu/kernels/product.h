@@ -26,10 +26,10 @@ struct Prefetcher {
 };
 
 template <int Rows, int Vectors>
-[[gnu::flatten, gnu::noinline]] void multiply_tile(const PanelProduct& product, Index first_row,
-                                                   Prefetcher prefetcher) {
+void multiply_tile(const PanelProduct& product, Index first_row, const FirstLanes& last,
+                   Prefetcher& prefetcher) {
   const Index stride = product.out_stride;
-  const FirstLanes last(product.columns - Index{Vectors - 1} * kLanes);
+
   Vec sums[Rows][Vectors];
   // Calls `body(sum, lanes, column, offset in the output)`.
   const auto for_each_sum = [&](auto&& body) {
@@ -73,6 +73,14 @@ template <int Rows, int Vectors>
   finish_and_store(product.finish, out, for_each_sum);
 }
 
+template <int Rows, int Vectors>
+[[gnu::flatten, gnu::noinline]] void multiply_tiles(const PanelProduct& product, Interval rows,
+                                                    Prefetcher prefetcher) {
+  const FirstLanes last(product.columns - Index{Vectors - 1} * kLanes);
+  for (Index row = rows.begin; row < rows.end; row += Rows)
+    multiply_tile<Rows, Vectors>(product, row, last, prefetcher);
+}
+
 template <int Vectors>
 void multiply_rows(const PanelProduct& product) {
   constexpr int kRows = kTileRows<Vectors>;
@@ -87,14 +95,15 @@ void multiply_rows(const PanelProduct& product) {
   Prefetcher prefetcher{
       reinterpret_cast<std::uintptr_t>(product.panel) + product.prefetch.begin * sizeof(float),
       step < 64 ? step : 64};
-  for (Index tile = 0, row = 0; tile < tiles; ++tile) {
-    const Index rows = low + (tile < tall_tiles ? 1 : 0);
+  const auto run = [&](Index height, Interval rows) {
     unroll<kRows>([&](auto r) {
-      if (rows == r + 1) multiply_tile<r + 1, Vectors>(product, row, prefetcher);
+      if (height == r + 1 && rows.size() > 0)
+        multiply_tiles<r + 1, Vectors>(product, rows, prefetcher);
     });
-    row += rows;
-    prefetcher.address += prefetcher.step * depth;
-  }
+  };
+  run(low + 1, {0, tall_tiles * (low + 1)});
+  prefetcher.address += prefetcher.step * depth * tall_tiles;
+  run(low, {tall_tiles * (low + 1), product.row_count});
 }
 
 inline void multiply(const PanelProduct& product) {

@@ -99,10 +99,17 @@ Value group_norm_by_channel(N node) {
   return group_norm(node, groups);
 }
 
-template <bool Centre>
-Value layer_norm(N node) {
-  const NormalizeFrom op{node.integer("axis", -1), {epsilon_of(node), Centre}};
+Value normalized(N node, bool centre) {
+  const NormalizeFrom op{node.integer("axis", -1), {epsilon_of(node), centre}};
   return plus_optional(make(op, {node.input()}) * node.input(1), node.optional_input(2));
+}
+
+Values layer_norm(N node) {
+  const ReduceOver row_mean{Reducer::mean, true, node.integer("axis", -1)};
+  const Value mean = make(row_mean, {node.input(), {}});
+  const Value centred = node.input() - mean;
+  const Value variance = make(row_mean, {centred * centred, {}});
+  return {normalized(node, true), mean, 1 / square_root(variance + epsilon_of(node))};
 }
 
 Value local_response_norm(N node) {
@@ -196,14 +203,14 @@ Translations network_operators() {
       {"GlobalMaxPool", global_pool<Reducer::max>},
       {"GroupNormalization", group_norm_by_channel},
       {"InstanceNormalization", [](N n) { return group_norm(n, 0); }},
-      {"LayerNormalization", layer_norm<true>},
+      {"LayerNormalization", layer_norm},
       {"LogSoftmax", softmax<true>},
       {"LpNormalization", lp_norm},
       {"LRN", local_response_norm},
       {"MatMul", [](N n) { return make(Dot{}, n.inputs()); }},
       {"MaxPool", pool<Reducer::max>},
       {"Resize", resize},
-      {"RMSNormalization", layer_norm<false>},
+      {"RMSNormalization", [](N n) { return normalized(n, false); }},
       {"Softmax", softmax<false>},
       {"Upsample", upsample},
   };
