@@ -27,7 +27,7 @@ Memory allocate(Index bytes) {
   return {static_cast<std::byte*>(data), std::free};
 }
 
-Memory allocate_pages(Index bytes, Pages pages) {
+Memory allocate_pages(Index bytes) {
   if (bytes < kHugePage / 4) return allocate(bytes);
   std::size_t used = round_up(bytes, kHugePage);
   const std::size_t mapped = used + kHugePage;  // Room to align; untouched pages cost nothing.
@@ -37,14 +37,8 @@ Memory allocate_pages(Index bytes, Pages pages) {
   std::size_t room = mapped;
   std::align(kHugePage, used, data, room);
   // A last huge page is worth it only if most of it is used.
-  madvise(data, (bytes + kHugePage / 2) / kHugePage * kHugePage,
-          pages == Pages::huge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+  madvise(data, (bytes + kHugePage / 2) / kHugePage * kHugePage, MADV_HUGEPAGE);
   return {static_cast<std::byte*>(data), [=](std::byte*) { munmap(base, mapped); }};
-}
-
-Tensor on_pages(const TensorType& type, Pages pages) {
-  const Memory memory = allocate_pages(type.bytes(), pages);
-  return {type, memory.get(), memory};
 }
 
 Tensor Slab::allocate(const TensorType& type) {

@@ -14,14 +14,9 @@ using Memory = std::shared_ptr<std::byte>;
 /// Unset memory, aligned to a cache line unless it is smaller than one.
 Memory allocate(Index bytes);
 
-/// Huge pages suit what is read on every run, and small ones what is mostly left untouched.
-enum class Pages { huge, small };
-
-/// Unset memory straight from the system, if the block is large. A page costs nothing
-/// until it is touched.
-Memory allocate_pages(Index bytes, Pages pages = Pages::huge);
-
-Tensor on_pages(const TensorType& type, Pages pages = Pages::huge);
+/// Unset memory. A large block comes straight from the system, on huge pages where it offers them,
+/// and a page of it costs nothing until it is touched.
+Memory allocate_pages(Index bytes);
 
 /// Lays long-lived tensors end to end on huge pages. A block goes back with its last tensor.
 class Slab {

@@ -4,8 +4,12 @@
 namespace bitmill::cpu {
 namespace {
 
-/// A smaller table is simply read whole.
-constexpr Index kLazyTableBytes = Index{4} << 20;
+/// Most of a vocabulary's embeddings are never looked up, so they need not take memory. A row is
+/// read from the file on each use instead, which pays only if rows are many and long.
+bool should_stay_in_file(Value table, Index axis, Index row_bytes) {
+  return axis == 0 && table.constant() && table.constant()->is_external() && row_bytes >= 1024 &&
+         table.shape()[0] >= 8192;
+}
 
 }  // namespace
 
@@ -19,18 +23,17 @@ void lower_gather(const Lowering& lowering) {
   const Index row_floats = y.shape().product() / count;
   const auto rows = Partition::by_floats(count, row_floats);
 
-  if (resolve_axis(gather.axis, table.rank()) == 0 && table.constant() &&
-      table.constant()->is_stored() && table.type().bytes() >= kLazyTableBytes) {
-    const std::shared_ptr<LazyCopy> x = plan.weights().lazy(table.constant());
-    const Index row_bytes = row_floats * Index{sizeof(float)};
-    return plan.add_step("lookup", rows.pieces, [=](const Frame& frame, Index task) {
-      const Tensor keys = frame.tensor(indices);
-      for (Index row = rows[task].begin; row < rows[task].end; ++row) {
-        const Index source = read_index(keys, row, x->tensor().shape()[0]);
-        x->fetch({source * row_bytes, (source + 1) * row_bytes});
-      }
-      gather.copy_rows(x->tensor(), keys, frame.tensor(y), rows[task]);
-    });
+  const Index row_bytes = row_floats * Index{sizeof(float)};
+  if (should_stay_in_file(table, resolve_axis(gather.axis, table.rank()), row_bytes)) {
+    return plan.add_step("lookup", rows.pieces,
+                         [=, x = table.constant()](const Frame& frame, Index task) {
+                           const Tensor keys = frame.tensor(indices);
+                           const std::span<std::byte> result = frame.tensor(y).bytes();
+                           for (Index row = rows[task].begin; row < rows[task].end; ++row) {
+                             x->read(read_index(keys, row, x->type().shape[0]) * row_bytes,
+                                     result.subspan(row * row_bytes, row_bytes));
+                           }
+                         });
   }
   plan.add_step("gather", rows.pieces, [=, x = plan.dense(table)](const Frame& frame, Index task) {
     gather.copy_rows(frame.tensor(x), frame.tensor(indices), frame.tensor(y), rows[task]);

@@ -39,9 +39,10 @@ ConstantPtr Constant::of(Tensor tensor) {
   return constant;
 }
 
-ConstantPtr Constant::stored(const TensorType& type, Reader read) {
+ConstantPtr Constant::stored(const TensorType& type, Reader read, bool is_external) {
   std::shared_ptr<Constant> constant(new Constant(type));
   constant->read_ = std::move(read);
+  constant->is_external_ = is_external;
   return type.bytes() < kStoredBytes ? of(constant->load()) : constant;
 }
 
@@ -75,7 +76,8 @@ std::vector<ConstantPtr> Constant::fold(const Op& op, const std::vector<Constant
 Tensor Constant::load() const {
   if (elements_) return *elements_;
   // Not from the heap, which would keep the holes that large passing tensors leave.
-  Tensor tensor = on_pages(type_);
+  const Memory memory = allocate_pages(type_.bytes());
+  Tensor tensor(type_, memory.get(), memory);
   load_into(tensor);
   return tensor;
 }

@@ -22,7 +22,7 @@ class Constant {
 
   static ConstantPtr of(Tensor tensor);
   /// `read` is called each time that the elements are needed.
-  static ConstantPtr stored(const TensorType& type, Reader read);
+  static ConstantPtr stored(const TensorType& type, Reader read, bool is_external = false);
   /// The results of `op`. An absent input is null.
   static std::vector<ConstantPtr> fold(const Op& op, const std::vector<ConstantPtr>& inputs,
                                        const std::vector<TensorType>& types);
@@ -33,8 +33,9 @@ class Constant {
   /// The same, into memory of the caller's.
   void load_into(const Tensor& target) const;
 
-  /// A stored constant can also be read in parts.
-  bool is_stored() const { return read_ != nullptr; }
+  /// Whether it lies in a data file beside the model. Such a file may stay in use while the model
+  /// runs, for `read` to fetch parts of it.
+  bool is_external() const { return is_external_; }
   void read(Index first_byte, std::span<std::byte> into) const { read_(first_byte, into); }
 
   /// Equal constants have equal elements. Large ones are equal if they are made in the same way,
@@ -55,6 +56,7 @@ class Constant {
   std::size_t hash_;
   std::optional<Tensor> elements_;
   Reader read_;
+  bool is_external_ = false;
   std::optional<Recipe> recipe_;
   int steps_ = 0;  ///< Operators that `load` evaluates.
 };

@@ -33,7 +33,6 @@ class PlanBuilder {
                     Weights& weights, int threads);
 
   int threads() const { return threads_; }
-  Weights& weights() const { return weights_; }
 
   /// The value as it lies.
   View view(Value value);

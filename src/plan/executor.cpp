@@ -23,10 +23,10 @@ class Executor::Workspace {
     plan_ = &plan;
     const Index bytes = plan.arena_bytes + plan.scratch_bytes * std::ssize(cursors_);
     if (bytes > capacity_) {
-      memory_.reset();
-      capacity_ = 0;
-      memory_ = allocate_pages(bytes);
-      capacity_ = bytes;
+      // Once shapes are seen to vary, leave room to grow: it is free until it is touched.
+      const Index capacity = memory_ ? bytes + kRoomToGrow : bytes;
+      memory_ = allocate_pages(capacity);
+      capacity_ = capacity;
     }
     buffers_.clear();
     for (const Buffer& buffer : plan.buffers) buffers_.push_back(locate(buffer, inputs, outputs));
@@ -64,6 +64,7 @@ class Executor::Workspace {
   }
 
  private:
+  static constexpr Index kRoomToGrow = Index{256} << 20;
   using Clock = std::chrono::steady_clock;
 
   struct alignas(2 * kCacheLine) Counter {

@@ -22,12 +22,6 @@ std::shared_ptr<const Tensor> Weights::packed(const ConstantPtr& constant, std::
   });
 }
 
-std::shared_ptr<LazyCopy> Weights::lazy(const ConstantPtr& stored) {
-  std::shared_ptr<LazyCopy>& copy = lazy_copies_[stored.get()];
-  if (!copy) copy = std::make_shared<LazyCopy>(stored);
-  return copy;
-}
-
 void Weights::forget_unused() {
   std::erase_if(copies_, [](const auto& entry) { return entry.second.expired(); });
 }

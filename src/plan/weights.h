@@ -7,7 +7,6 @@
 
 #include "core/memory.h"
 #include "graph/constant.h"
-#include "plan/lazy_copy.h"
 
 namespace bitmill {
 
@@ -22,8 +21,6 @@ class Weights {
   /// `layout` must tell apart all the ways in which one constant may be packed.
   std::shared_ptr<const Tensor> packed(const ConstantPtr& constant, std::string layout,
                                        const TensorType& type, const Pack& pack);
-
-  std::shared_ptr<LazyCopy> lazy(const ConstantPtr& stored);
 
   void forget_unused();
 
@@ -42,7 +39,7 @@ class Weights {
   std::shared_ptr<const Tensor> find_or_make(Key key, const std::function<Tensor()>& make);
 
   std::unordered_map<Key, std::weak_ptr<const Tensor>, KeyHash> copies_;
-  std::unordered_map<const Constant*, std::shared_ptr<LazyCopy>> lazy_copies_;
+
   Slab slab_;
 };
 

@@ -71,11 +71,7 @@ class Model::Impl {
         plans_(
             options.optimize ? std::make_unique<cpu::CpuBackend>(cpu::select_kernels()) : nullptr,
             executor.threads(), options.max_plans) {
-    // With fixed shapes, all the work and every error that can come before the first run come now.
-    if (!std::ranges::all_of(imported.inputs, &TensorInfo::is_static)) return;
-    std::vector<TensorType> types;
-    for (const TensorInfo& input : imported.inputs) types.push_back({input.dtype, *input.shape});
-    inspect(types);
+    compile_ahead();
   }
 
   std::vector<Tensor> run(const NamedTensors& named, RunReport* report) {
@@ -110,6 +106,25 @@ class Model::Impl {
   Executor executor;
 
  private:
+  /// With fixed shapes, all the work and every error that can come before the first run come now.
+  /// If only a batch and a sequence length are open, a plan for ones at least packs the weights,
+  /// whose layout does not depend on those two.
+  void compile_ahead() {
+    std::vector<TensorType> types;
+    for (const TensorInfo& input : imported.inputs) {
+      if (!input.shape ||
+          input.shape->from(std::min<Index>(input.shape->size(), 2)).contains(TensorInfo::kDynamic))
+        return;
+      Shape& shape = types.emplace_back(TensorType{input.dtype, *input.shape}).shape;
+      std::ranges::replace(shape, TensorInfo::kDynamic, 1);
+    }
+    try {
+      inspect(types);
+    } catch (const Error&) {
+      if (std::ranges::all_of(imported.inputs, &TensorInfo::is_static)) throw;
+    }
+  }
+
   std::string input_list() const {
     std::string list;
     for (const TensorInfo& input : imported.inputs) {

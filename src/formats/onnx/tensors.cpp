@@ -13,13 +13,15 @@ namespace fs = std::filesystem;
 
 static_assert(std::endian::native == std::endian::little, "raw_data is little-endian");
 
-ConstantPtr in_file(const TensorType& type, const std::shared_ptr<const File>& file, Index offset) {
+ConstantPtr in_file(const TensorType& type, const std::shared_ptr<const File>& file, Index offset,
+                    bool is_external) {
   const bool is_bool = type.dtype == DType::boolean;
-  return Constant::stored(type, [=](Index first, std::span<std::byte> bytes) {
+  const auto read = [=](Index first, std::span<std::byte> bytes) {
     file->read(offset + first, bytes);
     if (!is_bool) return;
     for (std::byte& flag : bytes) flag = std::min(flag, std::byte{1});
-  });
+  };
+  return Constant::stored(type, read, is_external);
 }
 
 Tensor from_typed_fields(const TensorProto& proto, const TensorType& type) {
@@ -64,7 +66,7 @@ ConstantPtr TensorReader::read(const TensorProto& tensor) {
   if (!tensor.raw_data.empty()) {
     require(std::ssize(tensor.raw_data) == bytes, "{} needs {} bytes, but has {}", type, bytes,
             tensor.raw_data.size());
-    return in_file(type, file_, tensor.raw_data.data() - bytes_.data());
+    return in_file(type, file_, tensor.raw_data.data() - bytes_.data(), /*is_external=*/false);
   }
   const auto count =
       std::ssize(tensor.floats) + std::ssize(tensor.doubles) + std::ssize(tensor.integers);
@@ -91,7 +93,7 @@ ConstantPtr TensorReader::read_external(const TensorProto& tensor, const TensorT
     require(offset <= file->size() - length,
             "the file is cut short: it has {} bytes, but {} are needed at offset {}", file->size(),
             length, offset);
-    return in_file(type, file, offset);
+    return in_file(type, file, offset, /*is_external=*/true);
   });
 }
 
