@@ -1,5 +1,8 @@
 cmake_minimum_required(VERSION 3.25)
-project(bitmill VERSION 0.1.0 LANGUAGES CXX)
+
+file(STRINGS pyproject.toml version REGEX "^version = ")
+string(REGEX MATCH "[0-9.]+" version "${version}")
+project(bitmill VERSION ${version} LANGUAGES CXX)
 
 option(BITMILL_CLI "Build the bitmill command" ON)
 option(BITMILL_PYTHON "Build the Python module" OFF)

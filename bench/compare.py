@@ -44,7 +44,10 @@ def disagreement(runners: dict[str, Runner], inputs: Arrays) -> dict[str, float]
     return {
         name: float(
             np.max(
-                [abs(a - b).max() / abs(b).max() for a, b in zip(run(inputs), expected, strict=True)]
+                [
+                    abs(a - b).max() / abs(b).max()
+                    for a, b in zip(run(inputs), expected, strict=True)
+                ]
             )
         )
         for name, run in runners.items()

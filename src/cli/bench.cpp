@@ -23,10 +23,10 @@ double quantile(std::vector<double> values, double share) {
   return values[static_cast<std::size_t>(share * static_cast<double>(values.size() - 1))];
 }
 
-Index peak_resident_bytes() {
+double peak_resident_megabytes() {
   rusage usage{};
   getrusage(RUSAGE_SELF, &usage);
-  return Index{usage.ru_maxrss} * 1024;
+  return static_cast<double>(usage.ru_maxrss) * 1024 / 1e6;
 }
 
 NamedTensors choose_inputs(const Model& model, const Arguments& arguments) {
@@ -89,7 +89,7 @@ void bench(const Arguments& arguments) {
                                             : spent < 1000 || times.size() < 5;) {
     spent += std::max(times.emplace_back(milliseconds(run_once)), 0.01);
   }
-  const double memory = megabytes(peak_resident_bytes());
+  const double memory = peak_resident_megabytes();
   std::vector<StepReport> steps;
   if (arguments.profile) steps = profile(*model, inputs, std::min<std::size_t>(times.size(), 1000));
   const double peak_macs = arguments.profile ? measure_peak_macs() * model->threads() : 0;

@@ -41,15 +41,24 @@ void print_as_json(const Model& model, const std::optional<RunReport>& report) {
   print_json(json);
 }
 
+/// "1.81 G", for a unit to follow.
+std::string with_prefix(Index count) {
+  auto value = static_cast<double>(count);
+  for (const std::string_view prefix : {"", "k", "M", "G"}) {
+    if (value < 999.5) return fmt::format("{:.3g} {}", value, prefix);
+    value /= 1000;
+  }
+  return fmt::format("{:.1f} T", value);
+}
+
 void print_steps(const RunReport& report, const std::vector<TensorType>& types) {
   fmt::print("\nfor {}:\nstep  {}\n", fmt::join(types, ", "), kStepHeading);
   for (int i = 0; const StepReport& step : report.steps)
     fmt::print("{:>4}  {}\n", i++, step_columns(step));
   if (!report.complete)
     fmt::print("      later steps have shapes that depend on the inputs' values\n");
-  fmt::print("\n{:.3f} GMAC, {:.1f} MB of weights, {:.1f} MB between steps\n",
-             static_cast<double>(total_macs(report)) / 1e9, megabytes(report.weight_bytes),
-             megabytes(report.arena_bytes));
+  fmt::print("\n{}MAC, {}B of weights, {}B between steps\n", with_prefix(total_macs(report)),
+             with_prefix(report.weight_bytes), with_prefix(report.arena_bytes));
 }
 
 }  // namespace

@@ -32,9 +32,9 @@ Json to_json(const StepReport& step) {
 }
 
 std::string step_columns(const StepReport& step) {
-  const std::string node = step.nodes.empty() ? "" : fmt::format(" ({})", printable(step.nodes[0]));
-  return fmt::format("{:<13} {:<27} {}{}", step.kernel, step.output, fmt::join(step.ops, "+"),
-                     node);
+  const std::string node = step.nodes.empty() ? "" : fmt::format("({})", printable(step.nodes[0]));
+  return fmt::format("{:<13} {:<27} {}{}{}", step.kernel, step.output, fmt::join(step.ops, "+"),
+                     step.ops.empty() ? "" : " ", node);
 }
 
 }  // namespace bitmill::cli

@@ -23,6 +23,4 @@ std::string step_columns(const StepReport& step);
 inline constexpr std::string_view kStepHeading =
     "kernel        output                      operators (first node)";
 
-constexpr double megabytes(Index bytes) { return static_cast<double>(bytes) / 1e6; }
-
 }  // namespace bitmill::cli

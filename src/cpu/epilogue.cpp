@@ -209,7 +209,16 @@ void Epilogue::run_piece(const Frame& frame, Interval rows, Interval columns) co
       operands[i] = {data, row_stride, slot.repeats};
     }
     const auto [data, row_stride] = locate(slots_[instruction.result]);
-    instruction.kernel(operands.data(), {data, row_stride, rows.size(), columns.size()});
+    Tile out{data, row_stride, rows.size(), columns.size()};
+    // Rows that lie end to end run as one, which matters when they are shorter than a vector.
+    const auto is_seamless = [&](const Operand& x) {
+      return x.row_stride == (x.repeats ? 0 : out.columns);
+    };
+    if (is_seamless(out.operand()) &&
+        std::all_of(operands.begin(), operands.begin() + instruction.arity, is_seamless)) {
+      out = {data, 0, 1, out.rows * out.columns};
+    }
+    instruction.kernel(operands.data(), out);
   }
 }
 

@@ -24,85 +24,88 @@ void lower_rows(const Lowering& lowering, std::string_view name, auto kernel) {
       });
 }
 
-/// Reduces the middle axis of [outer, extent, inner]. A task takes some of the outer indices, or
-/// some columns of one.
-class ReduceStep {
+/// A longer reduction goes in blocks, whose results are then reduced. That bounds the rounding
+/// error of a sum, and lets threads share it.
+constexpr Index kBlockLength = 2048;
+
+/// Reduces each block of the middle axis of [outer, extent, inner], giving [outer, blocks, inner].
+/// A task takes some blocks, or some columns of one. A mean is left undivided.
+class BlockReduction {
  public:
-  ReduceStep(const Lowering& lowering, Reducer reducer, const View& x)
+  BlockReduction(const Lowering& lowering, Reducer reducer, const View& x)
       : kernels_(&lowering.kernels),
         reducer_(reducer),
         x_(x),
         split_(x.shape(), 1),
-        epilogue_(lowering, Epilogue::Tiles::flat) {
-    const Index shared_out = round_up(ceil_div(split_.inner, lowering.plan.threads()), 16);
-    const bool worth_sharing = split_.extent * split_.inner > 4 * kTaskFloats;
-    width_ = std::min(
-        {split_.inner, worth_sharing ? shared_out : split_.inner, kTaskFloats / 2 / kPartials});
-    strips_ = ceil_div(split_.inner, width_);
-    tasks_ = Partition::by_floats(split_.outer * strips_, ceil_div(split_.extent * width_, 4));
-    partials_ = lowering.plan.reserve_scratch(kPartials * width_ * Index{sizeof(float)});
-  }
+        blocks_(Partition::at_most(split_.extent, kBlockLength)),
+        width_(std::min(split_.inner, kTaskFloats / 2 / kPartials)),
+        strips_(ceil_div(split_.inner, width_)),
+        tasks_(Partition::by_floats(split_.outer * blocks_.pieces * strips_,
+                                    ceil_div(blocks_.longest() * width_, 4))),
+        partials_(lowering.plan.reserve_scratch(kPartials * width_ * Index{sizeof(float)})) {}
 
+  Shape result_shape() const { return x_.shape().with(1, blocks_.pieces); }
   Index tasks() const { return tasks_.pieces; }
 
-  void operator()(const Frame& frame, Index task) const {
+  /// Returns the positions of `out` that it has written.
+  Interval run(const Frame& frame, Index task, float* out) const {
     const Interval units = tasks_[task];
-    if (split_.inner == 1) {
+    if (split_.inner == 1 && blocks_.pieces == 1) {
       kernels_->reduce_rows(reducer_, frame.at(x_) + units.begin * split_.extent, split_.extent,
-                            epilogue_.target(frame) + units.begin, units.size());
-      return finish(frame, units);
+                            out + units.begin, units.size());
+      return units;
     }
+    const auto position_of = [&](Index unit) {
+      return unit / strips_ * split_.inner + unit % strips_ * width_;
+    };
     for (Index unit = units.begin; unit < units.end; ++unit) {
-      const Index outer = unit / strips_;
+      const Index block = unit / strips_;
+      const Interval rows =
+          blocks_[block % blocks_.pieces] + block / blocks_.pieces * split_.extent;
       const Index column = unit % strips_ * width_;
-      const Index width = std::min(width_, split_.inner - column);
-      const Index first = outer * split_.inner + column;
-      reduce_columns(frame.at(x_) + outer * split_.extent * split_.inner + column, width,
-                     frame.scratch_at(partials_), epilogue_.target(frame) + first);
-      finish(frame, {first, first + width});
+      const float* x = frame.at(x_) + rows.begin * split_.inner + column;
+      if (split_.inner == 1) {
+        kernels_->reduce_rows(reducer_, x, rows.size(), out + unit, 1);
+      } else {
+        const Tile partials{frame.scratch_at(partials_), width_, kPartials,
+                            std::min(width_, split_.inner - column)};
+        reduce_columns(x, rows.size(), partials);
+        std::copy_n(partials.data, partials.columns, out + position_of(unit));
+      }
     }
+    return {position_of(units.begin), position_of(units.end)};
   }
 
  private:
-  /// In the same order as `reduce_rows`, so that the layout never changes a result.
-  void reduce_columns(const float* x, Index width, float* partials, float* out) const {
+  /// Into the first row of `partials`, in the same order as `reduce_rows`: so the layout never
+  /// changes a result.
+  void reduce_columns(const float* x, Index rows, const Tile& partials) const {
+    const auto first = [&](Index count) {
+      return Tile{partials.data, partials.row_stride, count, partials.columns};
+    };
     dispatch_reducer<float>(reducer_, [&]<class F>(F, float start) {
-      const Operand so_far{partials, width};
-      const Operand nothing{&start, 0, true};
-      for (Index row = 0; row < split_.extent; row += kPartials) {
-        const Tile tile{partials, width, std::min(kPartials, split_.extent - row), width};
-        kernels_->apply<F>(tile,
-                           {row == 0 ? nothing : so_far, {x + row * split_.inner, split_.inner}});
+      for (Index row = 0; row < rows; row += kPartials) {
+        const Operand so_far = row == 0 ? Operand{&start, 0, true} : partials.operand();
+        kernels_->apply<F>(first(std::min(kPartials, rows - row)),
+                           {so_far, {x + row * split_.inner, split_.inner}});
       }
       // Partials that got no element would change nothing.
       for (Index half = kPartials / 2; half > 0; half /= 2) {
-        const Index rows = std::min(half, split_.extent - half);
-        if (rows > 0)
-          kernels_->apply<F>({partials, width, rows, width},
-                             {so_far, {partials + half * width, width}});
+        const Operand upper{partials.data + half * partials.row_stride, partials.row_stride};
+        kernels_->apply<F>(first(std::min(half, rows - half)), {partials.operand(), upper});
       }
     });
-    std::copy_n(partials, width, out);
-  }
-
-  void finish(const Frame& frame, Interval positions) const {
-    if (reducer_ == Reducer::mean) {
-      const auto count = static_cast<float>(split_.extent);
-      const Tile sums{epilogue_.target(frame) + positions.begin, 0, 1, positions.size()};
-      kernels_->apply<fn::Divide>(sums, {sums.operand(), {&count, 0, true}});
-    }
-    epilogue_.apply(frame, positions);
   }
 
   const Kernels* kernels_;
   Reducer reducer_;
   View x_;
   AxisSplit split_;
-  Epilogue epilogue_;
-  Index width_ = 0;   ///< Of a strip of columns.
-  Index strips_ = 0;  ///< For each outer index.
+  Partition blocks_;
+  Index width_;   ///< Of a strip of columns.
+  Index strips_;  ///< In each block.
   Partition tasks_;
-  Index partials_ = 0;  ///< In scratch.
+  Index partials_;  ///< In scratch.
 };
 
 /// The input as a dense [outer, extent, inner], where `extent` covers all the reduced axes.
@@ -135,9 +138,30 @@ void lower_normalize(const Lowering& lowering) {
 }
 
 void lower_reduce(const Lowering& lowering) {
+  PlanBuilder& plan = lowering.plan;
   const Reduce& op = *lowering.group.root->op.as<Reduce>();
-  lowering.add_step("reduce", ReduceStep(lowering, op.reducer,
-                                         gather_axes(lowering.plan, lowering.input(0), op.axes)));
+  const View x = gather_axes(plan, lowering.input(0), op.axes);
+  BlockReduction reduction(lowering, op.reducer, x);
+  while (reduction.result_shape()[1] > 1) {
+    const View blocks = plan.temporary({DType::f32, reduction.result_shape()});
+    plan.add_helper(
+        "reduce", {DType::f32, blocks.shape()}, reduction.tasks(),
+        [=](const Frame& frame, Index task) { reduction.run(frame, task, frame.at(blocks)); });
+    reduction = BlockReduction(lowering, op.reducer, blocks);
+  }
+
+  const float divisor = op.reducer == Reducer::mean ? static_cast<float>(x.shape()[1]) : 1;
+  Epilogue epilogue(lowering, Epilogue::Tiles::flat);
+  plan.add_step(
+      "reduce", reduction.tasks(),
+      [=, kernels = &lowering.kernels, epilogue = std::move(epilogue)](const Frame& frame,
+                                                                       Index task) {
+        const Interval positions = reduction.run(frame, task, epilogue.target(frame));
+        const Tile results{epilogue.target(frame) + positions.begin, 0, 1, positions.size()};
+        if (divisor != 1)
+          kernels->apply<fn::Divide>(results, {results.operand(), {&divisor, 0, true}});
+        epilogue.apply(frame, positions);
+      });
 }
 
 void lower_resample(const Lowering& lowering) {

@@ -94,6 +94,18 @@ void Constant::load_into(const Tensor& target) const {
   }
 }
 
+void Constant::keep_larger_sources() const {
+  constexpr Index kMostBytes = Index{16} << 20;
+  if (!recipe_) return;
+  for (const ConstantPtr& input : recipe_->inputs) {
+    if (!input) continue;
+    input->keep_larger_sources();
+    if (input->read_ && input->type_.size() > type_.size() && input->type_.bytes() <= kMostBytes) {
+      input->elements_ = input->load();
+    }
+  }
+}
+
 bool Constant::operator==(const Constant& other) const {
   if (this == &other) return true;
   if (hash_ != other.hash_ || type_ != other.type_) return false;

@@ -33,6 +33,10 @@ class Constant {
   /// The same, into memory of the caller's.
   void load_into(const Tensor& target) const;
 
+  /// If this is a part of a stored constant, keeps that one in memory from now on. It is for tables
+  /// of which each input shape takes another part, such as position embeddings.
+  void keep_larger_sources() const;
+
   /// Whether it lies in a data file beside the model. Such a file may stay in use while the model
   /// runs, for `read` to fetch parts of it.
   bool is_external() const { return is_external_; }
@@ -54,7 +58,7 @@ class Constant {
 
   TensorType type_;
   std::size_t hash_;
-  std::optional<Tensor> elements_;
+  mutable std::optional<Tensor> elements_;
   Reader read_;
   bool is_external_ = false;
   std::optional<Recipe> recipe_;

@@ -116,7 +116,7 @@ Value Triangle::expand(Value x, Value diagonal) const {
   Value edge = reshape(iota(x, height), {height, 1});
   if (diagonal) edge = edge + reshape(diagonal, {});
   const Value column = iota(x, x.shape().back());
-  return where(upper ? less_equal(edge, column) : less_equal(column, edge), x, literal(x, 0));
+  return where(upper ? less_equal(edge, column) : less_equal(column, edge), x, 0);
 }
 
 std::vector<TensorType> FindTrue::infer(Value x) const {

@@ -8,6 +8,7 @@
 #include <cmath>
 #include <cstdint>
 #include <limits>
+#include <type_traits>
 
 namespace bitmill::math {
 
@@ -18,7 +19,7 @@ inline constexpr float kNaN = std::numeric_limits<float>::quiet_NaN();
 
 using std::abs;
 using std::copysign;
-using std::floor;
+
 using std::rint;
 using std::sqrt;
 
@@ -27,14 +28,30 @@ T select(bool condition, T yes, T no) {
   return condition ? yes : no;
 }
 
+/// Arithmetic reads a denormal as zero (see FloatMode). This does so for what only picks or rounds,
+/// where it would otherwise depend on the instructions that the compiler chose.
+template <class T>
+T flushed(T x) {
+  if constexpr (std::is_same_v<T, float>) {
+    const auto bits = std::bit_cast<std::uint32_t>(x);
+    if ((bits & 0x7F800000) == 0) return std::bit_cast<float>(bits & 0x80000000);
+  }
+  return x;
+}
+
 /// Both give `b` when the two are equal or unordered, as x86 does.
 template <class T>
 T larger(T a, T b) {
-  return a > b ? a : b;
+  return flushed(a > b ? a : b);
 }
 template <class T>
 T smaller(T a, T b) {
-  return a < b ? a : b;
+  return flushed(a < b ? a : b);
+}
+
+template <class T>
+T floor(T x) {
+  return std::floor(flushed(x));
 }
 
 template <class T>

@@ -19,32 +19,27 @@ inline constexpr bool kIsTerm =
 /// A scalar with the element type of `like`.
 Value literal(Value like, double number);
 
-/// Applies an operator to terms. Numbers among them become literals like the first term.
+/// Applies an operator to terms. Numbers among them become literals like the last term.
 template <Operator O>
 struct Notation {
   O op;
 
   template <class... Operands>
   auto operator()(const Operands&... operands) const {
-    const auto& like = first_term(operands...);
-    const auto lift = [&]<class T>(const T& operand) {
+    using Term = std::conditional_t<(std::same_as<Operands, Value> || ...), Value, Pattern>;
+    const Term* like = nullptr;
+    const auto note = [&]<class T>(const T& operand) {
+      if constexpr (kIsTerm<T>) like = &operand;
+    };
+    (note(operands), ...);
+    const auto lift = [&]<class T>(const T& operand) -> Term {
       if constexpr (kIsTerm<T>) {
         return operand;
       } else {
-        return literal(like, static_cast<double>(operand));
+        return literal(*like, static_cast<double>(operand));
       }
     };
     return make(op, {lift(operands)...});
-  }
-
- private:
-  template <class First, class... Rest>
-  static const auto& first_term(const First& first, const Rest&... rest) {
-    if constexpr (kIsTerm<First>) {
-      return first;
-    } else {
-      return first_term(rest...);
-    }
   }
 };
 

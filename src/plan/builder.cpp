@@ -152,7 +152,7 @@ void PlanBuilder::add_step(std::string_view kernel, Index tasks,
 void PlanBuilder::add_helper(std::string_view kernel, const TensorType& output, Index tasks,
                              std::function<void(const Frame&, Index)> run) {
   const OriginPtr origin = group_ == nullptr ? nullptr : group_->first().origin;
-  plan_.steps.push_back({std::string(kernel), tasks, std::move(run), {"Copy"}, {origin}, output});
+  plan_.steps.push_back({std::string(kernel), tasks, std::move(run), {}, {origin}, output});
 }
 
 int PlanBuilder::unshared_buffer(Value value) {

@@ -57,7 +57,7 @@ class PlanBuilder {
 
   /// The step that finishes the group.
   void add_step(std::string_view kernel, Index tasks, std::function<void(const Frame&, Index)> run);
-  /// A step that only prepares for it.
+  /// A step that only prepares for it, and so has no operators of its own.
   void add_helper(std::string_view kernel, const TensorType& output, Index tasks,
                   std::function<void(const Frame&, Index)> run);
   /// Lets the step that was added last join a chain.

@@ -10,7 +10,10 @@ std::shared_ptr<const Tensor> Weights::find_or_make(Key key, const std::function
 }
 
 std::shared_ptr<const Tensor> Weights::plain(const ConstantPtr& constant) {
-  return find_or_make({constant, ""}, [&] { return constant->load(); });
+  return find_or_make({constant, ""}, [&] {
+    constant->keep_larger_sources();
+    return constant->load();
+  });
 }
 
 std::shared_ptr<const Tensor> Weights::packed(const ConstantPtr& constant, std::string layout,

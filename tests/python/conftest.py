@@ -41,10 +41,10 @@ def cli(build):
 
 @pytest.fixture
 def steps(cli):
-    """Each step of a model, as its operators joined by plus signs."""
+    """Each step of a model, as its operators joined by plus signs, or else as its kernel."""
 
     def list_steps(path, *options):
-        report = json.loads(cli("inspect", path, "--json", *options).stdout)
-        return ["+".join(step["ops"]) for step in report["steps"]]
+        report = json.loads(cli("inspect", path, "--json", "--threads=1", *options).stdout)
+        return ["+".join(step["ops"]) or step["kernel"] for step in report["steps"]]
 
     return list_steps

@@ -47,7 +47,9 @@ def test_convolution(seed, tmp_path):
     x = net.input(net.pick(1, 2), groups * channels, *spatial(net, rank))
     weights = net.weights(groups * filters, channels, *attributes["kernel_shape"])
     weights = net.pick(weights, weights, net.input(value=weights))
-    y = net.Conv(x, weights, net.pick(None, net.noise(groups * filters)), group=groups, **attributes)
+    y = net.Conv(
+        x, weights, net.pick(None, net.noise(groups * filters)), group=groups, **attributes
+    )
     check(net.save(tmp_path, *with_epilogue(net, y)), net.feed)
 
 
@@ -135,9 +137,13 @@ def test_attention(seed, tmp_path, steps):
     v = net.Transpose(net.input(batch, keys, heads, width), perm=[0, 2, 1, 3])
     scores = net.pick(net.Div, net.Mul)(net.MatMul(q, k), 0.9)
     if shape := net.pick(None, [batch, 1, 1, keys], [queries, keys], [heads, queries, 1]):
-        scores = net.Add(scores, net.input(value=np.where(net.noise(*shape) < 1, 0, np.float32(-np.inf))))
+        scores = net.Add(
+            scores, net.input(value=np.where(net.noise(*shape) < 1, 0, np.float32(-np.inf)))
+        )
     weights = net.Softmax(scores)
-    weights = net.pick(weights, net.Where(net.IsNaN(weights), 0.0, weights)) if seed % 2 else weights
+    weights = (
+        net.pick(weights, net.Where(net.IsNaN(weights), 0.0, weights)) if seed % 2 else weights
+    )
     path = net.save(tmp_path, net.Transpose(net.MatMul(weights, v), perm=[0, 2, 1, 3]))
     assert "Attention" in steps(path)
     check(path, net.feed)
@@ -152,6 +158,39 @@ def test_reduction(seed, tmp_path):
     reduce = net.pick(net.ReduceSum, net.ReduceMean, net.ReduceMax, net.ReduceMin, net.ReduceL2)
     y = reduce(net.Add(x, 0.25), axes, keepdims=net.pick(0, 1))
     check(net.save(tmp_path, y, net.Sqrt(net.Abs(y))), net.feed, tolerance=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(5_000_001,), (3, 4099), (2, 7001, 3), (2049, 300)])
+def test_long_sums_stay_accurate(shape, tmp_path):
+    net = Net()
+    values = net.noise(*shape) + 100
+    axis = int(np.argmax(shape))
+    y = net.ReduceMean(net.input(value=values), [axis])
+    expected = values.mean(axis, np.float64, keepdims=True).astype(np.float32)
+    check(net.save(tmp_path, y), net.feed, [expected], tolerance=1e-6)
+
+
+@seeds(24)
+def test_chained_layers(seed, tmp_path, cli):
+    """Layers whose activations are large enough to be passed band by band."""
+    net = Net(seed)
+    channels, wide = net.pick(3, 8), net.pick(40, 75)
+    x = net.input(net.pick(1, 1, 3), channels, *net.between(76, 110, 2))
+    if seed % 3 == 0:
+        x = net.Mul(net.Conv(x, net.weights(wide, channels, 1, 1)), net.noise(1, 1, 1))
+        x, channels = net.Mul(x, net.Sigmoid(net.GlobalAveragePool(x))), wide
+    y = net.HardSwish(net.Conv(x, net.weights(wide, channels, 3, 1), pads=net.between(0, 3, 4)))
+    for kind in net.between(0, 2, net.between(1, 2)):
+        shape = window(net, 2)
+        if kind == 0:
+            y = net.Conv(y, net.weights(wide, 1, *shape["kernel_shape"]), group=wide, **shape)
+        elif kind == 1:
+            y = net.Conv(y, net.weights(wide, wide, 1, 2), strides=[2, 3], pads=[4, 0, 5, 1])
+        else:
+            y = net.AveragePool(y, ceil_mode=1, **shape)
+    path = net.save(tmp_path, *with_epilogue(net, net.Conv(y, net.weights(5, wide, 1, 1))))
+    assert "convolution+" in cli("inspect", path, "--threads=1").stdout
+    check(path, net.feed)
 
 
 @seeds(30)
@@ -183,8 +222,14 @@ def test_resize(seed, tmp_path):
     mode = net.pick("nearest", "linear", "cubic")
     mapping = net.pick("half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric")
     scales = [net.pick(0.5, 1.0, 2.0, 2.5, 4.0) for _ in range(2)]
-    y = net.Resize(x, None, [1.0, 1.0, *scales], mode=mode, coordinate_transformation_mode=mapping,
-                   nearest_mode=net.pick("floor", "round_prefer_floor", "round_prefer_ceil", "ceil"))
+    y = net.Resize(
+        x,
+        None,
+        [1.0, 1.0, *scales],
+        mode=mode,
+        coordinate_transformation_mode=mapping,
+        nearest_mode=net.pick("floor", "round_prefer_floor", "round_prefer_ceil", "ceil"),
+    )
     check(net.save(tmp_path, *with_epilogue(net, y)), net.feed)
 
 
@@ -203,7 +248,9 @@ def test_transpose_pad_and_concat(seed, tmp_path):
     check(net.save(tmp_path, *outputs), net.feed, tolerance=0)
 
 
-SPECIAL = np.float32([0, -0.0, 1, -1, 0.5, -2.5, 3.5, 20, -20, 1e-20, 1e20, np.inf, -np.inf, np.nan])
+SPECIAL = np.float32(
+    [0, -0.0, 1, -1, 0.5, -2.5, 3.5, 20, -20, 1e-20, 1e20, np.inf, -np.inf, np.nan]
+)
 
 
 @pytest.mark.parametrize(
@@ -237,5 +284,9 @@ def test_nan_survives_maxima(tmp_path):
     values[0, ::5, 1, 2] = np.nan
     x = net.input(value=values)
     outputs = net.MaxPool(x, kernel_shape=[4, 4]), net.ReduceMax(x, [1]), net.Max(0.0, x)
-    expected = values.max((2, 3), keepdims=True), values.max(1, keepdims=True), np.maximum(values, 0)
+    expected = (
+        values.max((2, 3), keepdims=True),
+        values.max(1, keepdims=True),
+        np.maximum(values, 0),
+    )
     check(net.save(tmp_path, *outputs), net.feed, expected, tolerance=0)

@@ -86,12 +86,13 @@ inline Vec floor(Vec x) { return hn::Floor(x.raw); }
 inline Vec rint(Vec x) { return hn::Round(x.raw); }
 inline Vec sqrt(Vec x) { return hn::Sqrt(x.raw); }
 
+inline Vec flushed(Vec x) { return select(x == 0.F, copysign(0.F, x), x); }
 // Only x86's own minimum and maximum treat NaN and signed zeros as ops/math.h defines.
 inline Vec larger(Vec a, Vec b) {
-  return HWY_ARCH_X86 ? hn::Max(a.raw, b.raw) : select(b < a, a, b);
+  return HWY_ARCH_X86 ? hn::Max(a.raw, b.raw) : flushed(select(b < a, a, b));
 }
 inline Vec smaller(Vec a, Vec b) {
-  return HWY_ARCH_X86 ? hn::Min(a.raw, b.raw) : select(a < b, a, b);
+  return HWY_ARCH_X86 ? hn::Min(a.raw, b.raw) : flushed(select(a < b, a, b));
 }
 
 inline Vec low_bits_as_exponent(Vec x) {

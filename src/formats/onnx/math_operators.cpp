@@ -83,7 +83,7 @@ Value reduction(N node) {
 Value log_sum_exp(N node) {
   const auto finite_top = [&](bool keep_axes) {
     const Value top = along_axes(node, Reducer::max, node.input(), keep_axes);
-    return where(less(absolute(top), math::kInfinity), top, literal(top, 0));
+    return where(less(absolute(top), math::kInfinity), top, 0);
   };
   return logarithm(sum_of(node, exponential(node.input() - finite_top(true)))) +
          finite_top(node.flag("keepdims", true));
@@ -173,9 +173,7 @@ Translations math_operators() {
       {"Swish", [](N n) { return n.input() * sigmoid(n.input() * n.real("alpha", 1)); }},
       {"Tanh", function<fn::Tanh>},
       {"ThresholdedRelu",
-       [](N n) {
-         return where(less(n.real("alpha", 1), n.input()), n.input(), literal(n.input(), 0));
-       }},
+       [](N n) { return where(less(n.real("alpha", 1), n.input()), n.input(), 0); }},
       {"Where", [](N n) { return make(Select{}, n.inputs()); }},
       {"Xor", [](N n) { return logical_not(function<fn::Equal>(n)); }},
   };

@@ -125,7 +125,7 @@ Value lp_norm(N node) {
   const Value sum =
       make(ReduceOver{}, {p == 1 ? absolute(x) : x * x, integers(x, {node.integer("axis", -1)})});
   const Value length = p == 1 ? sum : square_root(sum);
-  return x / where(equal(length, 0), literal(x, 1), length);
+  return x / where(equal(length, 0), 1, length);
 }
 
 template <bool Log>

@@ -1,0 +1,61 @@
+# Each target installs what it needs: Debian packages, and Python ones into a folder under build/.
+BUILD ?= build
+PYTHON ?= python3
+JOBS ?= $(shell nproc)
+
+VENV := $(abspath $(BUILD))/venv
+BENCH_VENV := $(abspath $(BUILD))/bench-venv
+WITH_BUILD := BITMILL_BUILD=$(abspath $(BUILD)) PYTHONPATH=$(abspath $(BUILD))/python
+CXX_FILES = $(shell find include src tests -name '*.cpp' -o -name '*.h')
+
+.PHONY: demo test bench lint format setup command all clean
+
+demo: command
+	$(BUILD)/bitmill run demo/digits.onnx demo/digit.png --labels demo/labels.txt
+
+test: all
+	ctest --test-dir $(BUILD) --output-on-failure
+	$(WITH_BUILD) $(VENV)/bin/python -m pytest
+
+bench: all $(BENCH_VENV)/installed
+	$(BENCH_VENV)/bin/python bench/export.py $(BUILD)/models
+	$(WITH_BUILD) $(BENCH_VENV)/bin/python bench/check.py $(BUILD)/models
+	$(WITH_BUILD) $(BENCH_VENV)/bin/python bench/compare.py $(BUILD)/models/*.dynamo.onnx
+
+lint: all
+	tools/install-packages clang-format clang-tidy
+	clang-format --dry-run --Werror $(CXX_FILES)
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/mypy
+	run-clang-tidy -quiet -j $(JOBS) -p $(BUILD) '^$(CURDIR)/(src|tests)/' > $(BUILD)/clang-tidy.log 2>&1 \
+	  || { grep -A3 -E 'warning:|error:' $(BUILD)/clang-tidy.log; exit 1; }
+
+format: $(VENV)/installed
+	tools/install-packages clang-format
+	clang-format -i $(CXX_FILES)
+	$(VENV)/bin/ruff format
+
+setup:
+	@tools/install-packages g++ cmake ninja-build pkg-config libhwy-dev libprotozero-dev libfmt-dev \
+	  libcli11-dev nlohmann-json3-dev libturbojpeg0-dev libpng-dev libexif-dev libzip-dev \
+	  libgtest-dev python3-dev python3-venv
+
+command: setup
+	cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING
+	cmake --build $(BUILD) -j $(JOBS) --target bitmill_command
+
+all: setup $(VENV)/installed
+	cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING -DBITMILL_TESTS=ON -DBITMILL_PYTHON=ON \
+	  -DPython_EXECUTABLE=$(VENV)/bin/python
+	cmake --build $(BUILD) -j $(JOBS)
+
+$(VENV)/installed: tests/requirements.txt
+$(BENCH_VENV)/installed: bench/requirements.txt
+$(VENV)/installed $(BENCH_VENV)/installed: | setup
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --requirement $^
+	touch $@
+
+clean:
+	rm -rf $(BUILD)

@@ -1,0 +1,119 @@
+"""Checks bitmill's answers on the benchmark set, which is too large for the tests."""
+
+import argparse
+import os
+import statistics
+import sys
+import tarfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from compare import TOLERANCE, disagreement, make_inputs
+from engines import Arrays, Runner, load_bitmill, load_onnxruntime
+from huggingface_hub import hf_hub_download
+from PIL import Image
+
+PHOTOS = Path(__file__).resolve().parents[2] / "shared/corpus/data/imagenet-sample.tar"
+
+Finding = tuple[bool, str]
+
+
+def both_engines(path: Path) -> dict[str, Runner]:
+    return {"bitmill": load_bitmill(path, 0), "onnxruntime": load_onnxruntime(path, 0)}
+
+
+def output_bytes(path: Path, inputs: Arrays, isa: str, threads: int) -> bytes:
+    os.environ["BITMILL_ISA"] = isa
+    run = load_bitmill(path, threads)
+    del os.environ["BITMILL_ISA"]
+    return b"".join(output.tobytes() for output in run(inputs))
+
+
+def check_model(path: Path) -> Iterator[Finding]:
+    inputs = make_inputs(path)
+    error = disagreement(both_engines(path), inputs)["bitmill"]
+    yield error <= TOLERANCE, f"{path.stem} is within {error:.0e} of ONNX Runtime"
+    if path.stem.endswith("dynamo"):
+        settings = [("avx512", 1), ("avx512", 2), ("avx512", 3), ("avx2", 2), ("scalar", 2)]
+        results = {output_bytes(path, inputs, *setting) for setting in settings}
+        yield len(results) == 1, f"{path.stem} gives the same bytes on each ISA and thread count"
+
+
+def check_photos(path: Path) -> Iterator[Finding]:
+    if not PHOTOS.exists():
+        print("skipped: the photos of the corpus are absent")
+        return
+    runners = both_engines(path).values()
+    agreed = []
+    with tarfile.open(PHOTOS) as archive:
+        for file in filter(None, map(archive.extractfile, archive)):
+            pixels = np.asarray(Image.open(file).convert("RGB")) / 255
+            image = (pixels - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
+            inputs = {"image": image.transpose(2, 0, 1)[None].astype(np.float32, order="C")}
+            agreed.append(len({run(inputs)[0].argmax() for run in runners}) == 1)
+    yield (
+        all(agreed),
+        f"{path.stem} has the same top class on {sum(agreed)} of {len(agreed)} photos",
+    )
+
+
+def seconds(run: Runner, inputs: Arrays) -> float:
+    start = time.perf_counter()
+    run(inputs)
+    return time.perf_counter() - start
+
+
+def check_changing_shapes() -> Iterator[Finding]:
+    runners = both_engines(Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")))
+    run = runners["bitmill"]
+    random = np.random.default_rng(0)
+    batches = []
+    for length in random.permutation(128)[:40] + 1:
+        shape = (random.integers(1, 5), length)
+        batches.append(
+            {
+                "input_ids": random.integers(1000, 20000, shape),
+                "attention_mask": (random.random(shape) < 0.9).astype(np.int64),
+                "token_type_ids": np.zeros(shape, np.int64),
+            }
+        )
+    extra = [
+        seconds(run, x) - statistics.median(seconds(run, x) for _ in range(3)) for x in batches
+    ]
+    median, p90 = 1e3 * np.quantile(extra, [0.5, 0.9])
+    yield True, f"MiniLM as downloaded: a new shape costs {median:.1f} ms extra (p90 {p90:.1f})"
+
+    error = max(disagreement(runners, inputs)["bitmill"] for inputs in batches)
+    yield (
+        error <= TOLERANCE,
+        f"MiniLM is within {error:.0e} of ONNX Runtime on {len(batches)} shapes",
+    )
+    last_alone = [run({name: x[-1:] for name, x in inputs.items()})[0] for inputs in batches]
+    same = [
+        run(x)[0][-1:].tobytes() == y.tobytes() for x, y in zip(batches, last_alone, strict=True)
+    ]
+    yield all(same), "MiniLM gives a sample the same bytes alone and in a batch"
+
+
+def check_all(folder: Path) -> Iterator[Finding]:
+    yield from check_changing_shapes()
+    for path in sorted(folder.glob("*.onnx")):
+        yield from check_model(path)
+        if path.stem.startswith("resnet50"):
+            yield from check_photos(path)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="where export.py put the models")
+    failures = 0
+    for holds, claim in check_all(parser.parse_args().folder):
+        print("ok    " if holds else "FAILED", claim, flush=True)
+        failures += not holds
+    sys.exit(failures > 0)
+
+
+if __name__ == "__main__":
+    main()

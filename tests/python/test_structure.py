@@ -1,0 +1,45 @@
+"""What the architecture promises about the source and the build."""
+
+import re
+import subprocess
+
+import pytest
+
+# Each folder may include those that it names, and whatever they may.
+USES = {
+    "core": [],
+    "graph": ["core"],
+    "ops": ["graph"],
+    "formats": ["ops"],
+    "rewrite": ["ops"],
+    "fuse": ["ops"],
+    "plan": ["fuse"],
+    "cpu": ["plan"],
+    "runtime": ["formats", "rewrite", "cpu"],
+    "cli": ["ops"],
+    "python": ["core"],
+}
+
+
+def reachable(folder):
+    return {folder}.union(*map(reachable, USES[folder]))
+
+
+def test_dependencies_point_one_way(root):
+    for path in [*root.glob("src/*/**/*.h"), *root.glob("src/*/**/*.cpp")]:
+        folder = path.relative_to(root / "src").parts[0]
+        included = set(re.findall(r'#include "(\w+)/', path.read_text())) - {"bitmill"}
+        assert included <= reachable(folder), path
+
+
+def test_wide_instructions_stay_out_of_shared_functions(build):
+    """The linker keeps one copy of an inline function. It must never be one compiled for AVX."""
+    objects = list(build.glob("src/CMakeFiles/kernels_avx*.dir/**/*.o"))
+    if not objects:
+        pytest.skip("this build has no x86 kernels")
+    for path in objects:
+        isa = re.search(r"kernels_(\w+)\.dir", str(path))[1]
+        listing = subprocess.check_output(["nm", "--demangle", "--extern-only", path], text=True)
+        functions = re.findall(r" [TW] (.*)", listing)
+        assert functions
+        assert [name for name in functions if f"cpu::{isa}::" not in name] == []
