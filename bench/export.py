@@ -38,7 +38,7 @@ class FirstOutput(torch.nn.Module):
 
 
 def settle_batch_norms(module: torch.nn.Module) -> None:
-    """Fits the running statistics to random weights, so that activations neither die nor explode."""
+    """Fits the running statistics to random weights, so that activations keep their size."""
     for layer in module.modules():
         if isinstance(layer, torch.nn.BatchNorm2d):
             layer.momentum = 1.0

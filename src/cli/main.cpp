@@ -84,7 +84,7 @@ int report(std::string_view message, int status) {
   return status;
 }
 
-int main(int argc, char** argv) {
+int dispatch(int argc, char** argv) {
   CLI::App app("Runs neural networks fast, with the same bits on every machine.", "bitmill");
   Arguments arguments;
   define(app, arguments);
@@ -103,7 +103,7 @@ int main(int argc, char** argv) {
 int main(int argc, char** argv) {
   using namespace bitmill::cli;  // NOLINT(google-build-using-namespace)
   try {
-    return bitmill::cli::main(argc, argv);
+    return dispatch(argc, argv);
   } catch (const UsageError& error) {
     return report(error.what(), kBadUsage);
   } catch (const std::exception& error) {

@@ -97,9 +97,10 @@ std::vector<Node*> Graph::schedule() const {
     // The deepest is visited last, so that it is still in cache and can take its reader as an
     // epilogue.
     const auto first = std::ssize(stack);
-    for (auto value = values.rbegin(); value != values.rend(); ++value) {
-      if (*value) stack.emplace_back(&value->node(), false);
+    for (const Value value : values) {
+      if (value) stack.emplace_back(&value.node(), false);
     }
+    std::reverse(stack.begin() + first, stack.end());
     const auto deepest = std::max_element(stack.begin() + first, stack.end(), [](auto a, auto b) {
       return a.first->depth < b.first->depth;
     });

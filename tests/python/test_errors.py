@@ -43,7 +43,7 @@ def test_a_file_cut_anywhere_is_refused(root, tmp_path):
 def test_a_damaged_file_runs_or_is_refused(tmp_path):
     net = Net()
     y = net.Conv(net.input(1, 2, 6, 6), net.noise(2, 2, 1, 2), pads=[1] * 4, strides=[2, 1])
-    y = net.Resize(net.MaxPool(y, kernel_shape=[2, 2]), None, None, [1, 2, 5, 5], mode="linear")
+    y = net.MaxPool(y, kernel_shape=[2, 2])
     y = net.Slice(net.Transpose(net.Reshape(y, [2, -1]), perm=[1, 0]), [1], [9], [0], [2])
     whole = net.model(net.Softmax(net.Gather(y, [0, 3]))).SerializeToString()
     survivors = 0
@@ -52,7 +52,7 @@ def test_a_damaged_file_runs_or_is_refused(tmp_path):
         damaged[net.between(0, len(whole) - 1)] = net.pick(0, 1, 2, 3, 7, 127, 128, 255)
         (tmp_path / "m.onnx").write_bytes(damaged)
         with contextlib.suppress(bitmill.Error):
-            survivors += len(bitmill.load(tmp_path / "m.onnx", threads=1).inputs)
+            survivors += len(bitmill.load(tmp_path / "m.onnx", threads=1).run(net.feed))
     assert 0 < survivors < 3000
 
 

@@ -5,14 +5,15 @@ import numpy as np
 import pytest
 from support import Net, bits, check
 
+KINDS = ["unary", "binary", "constant", "transpose", "reshape", "reduce", "slice", "pad", "concat"]
+KINDS += ["conv", "matmul", "softmax"]
+
 
 def random_step(net, x, shape, earlier):
     """One more operator on `x`, and its shape. `earlier` holds values with their shapes."""
     rank = len(shape)
     axis = net.between(0, rank - 1)
-    kind = net.pick(
-        *["unary", "binary", "binary", "constant", "transpose", "reshape", "reduce", "slice", "pad", "concat", "conv", "conv", "matmul", "softmax"]
-    )
+    kind = net.pick(*KINDS, "binary", "conv")
     if kind == "binary":
         fitting = [
             y
