@@ -4,7 +4,6 @@
 
 #include <charconv>
 #include <random>
-#include <sstream>
 
 #include "cli/commands.h"
 #include "cli/image.h"
@@ -136,12 +135,15 @@ std::vector<std::string> read_labels(const std::string& path) {
   std::string_view text = file.bytes;
   if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
   if (text.find('\0') != std::string_view::npos) fail("{}: save the labels as UTF-8 text", path);
+  text = text.substr(0, text.find_last_not_of(" \t\r\n") + 1);
+  require(!text.empty(), "{}: it has no labels", path);
   std::vector<std::string> labels;
-  std::istringstream lines{std::string(text)};
-  for (std::string line; std::getline(lines, line);) {
-    labels.push_back(line.erase(line.find_last_not_of(" \t\r") + 1));
+  while (!text.empty()) {
+    const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
+    labels.emplace_back(line.substr(0, line.find_last_not_of(" \t") + 1));
+    text.remove_prefix(line.size());
+    text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<std::size_t>(text.size(), 1));
   }
-  while (!labels.empty() && labels.back().empty()) labels.pop_back();
   return labels;
 }
 
