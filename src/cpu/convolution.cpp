@@ -21,12 +21,11 @@ void pad_rows(const Kernels& kernels, const Frame& frame, const View& from, cons
     const Layout target = one_sample(to.layout, sample, band);
     for_each_border(part, target, [&](const Layout& border) {
       const float zero = 0;
-      Copy(Layout().broadcast_to(border.shape), border)
-          .run_all(kernels, &zero, frame.start(to.buffer));
+      Copy(Layout().broadcast_to(border.shape), border).run(kernels, &zero, frame.start(to.buffer));
     });
     if (inside.size() == 0) return;
     Copy(one_sample(from.layout, sample, inside + -top), part.interior(target))
-        .run_all(kernels, frame.start(from.buffer), frame.start(to.buffer));
+        .run(kernels, frame.start(from.buffer), frame.start(to.buffer));
   });
 }
 

@@ -24,41 +24,39 @@ Copy::Copy(const Layout& from, const Layout& to) {
   constexpr Index kSquare = 16;  // Whole vectors in both directions.
   block_columns_ = std::min(columns_, transposes ? 4 * kSquare : kTaskFloats);
   block_rows_ = std::min(rows_, round_up(kTaskFloats / block_columns_, transposes ? kSquare : 1));
-  const Index blocks = from_matrices_.shape.product() * ceil_div(rows_, block_rows_) *
-                       ceil_div(columns_, block_columns_);
-  tasks_ = Partition::by_floats(blocks, block_rows_ * block_columns_);
+  blocks_ = from_matrices_.shape.product() * ceil_div(rows_, block_rows_) *
+            ceil_div(columns_, block_columns_);
 }
 
-void Copy::run(const Kernels& kernels, const float* source, float* target, Index task) const {
+void Copy::run(const Kernels& kernels, const float* source, float* target, Index shares,
+               Index share) const {
   const Index across = ceil_div(columns_, block_columns_);
   const Index per_matrix = across * ceil_div(rows_, block_rows_);
-  for_each_row_piece(tasks_[task], per_matrix, [&](Index matrix, Interval blocks) {
-    const float* from = source + from_matrices_.offset_of(matrix);
-    float* to = target + to_matrices_.offset_of(matrix);
-    for (Index block = blocks.begin; block < blocks.end; ++block) {
-      const Index row = block / across * block_rows_;
-      const Index column = block % across * block_columns_;
-      kernels.copy(from + row * from_.row + column * from_.column, from_,
-                   to + row * to_.row + column * to_.column, to_,
-                   std::min(block_rows_, rows_ - row), std::min(block_columns_, columns_ - column));
-    }
-  });
-}
-
-void Copy::run_all(const Kernels& kernels, const float* source, float* target) const {
-  for (Index task = 0; task < tasks(); ++task) run(kernels, source, target, task);
+  for_each_row_piece(share_of(blocks_, shares, share), per_matrix,
+                     [&](Index matrix, Interval blocks) {
+                       const float* from = source + from_matrices_.offset_of(matrix);
+                       float* to = target + to_matrices_.offset_of(matrix);
+                       for (Index block = blocks.begin; block < blocks.end; ++block) {
+                         const Index row = block / across * block_rows_;
+                         const Index column = block % across * block_columns_;
+                         kernels.copy(from + row * from_.row + column * from_.column, from_,
+                                      to + row * to_.row + column * to_.column, to_,
+                                      std::min(block_rows_, rows_ - row),
+                                      std::min(block_columns_, columns_ - column));
+                       }
+                     });
 }
 
 void Copies::add(const View& from, const View& to) {
   if (to.shape().contains(0)) return;
-  const Copy copy(from.layout, to.layout);
-  parts_.push_back({from.buffer, to.buffer, copy, (parts_.empty() ? 0 : tasks()) + copy.tasks()});
+  parts_.push_back({from.buffer, to.buffer, Copy(from.layout, to.layout)});
+  tasks_ = std::max(tasks_, parts_.back().copy.tasks());
 }
 
 void Copies::operator()(const Frame& frame, Index task) const {
-  const Part& part = *std::ranges::upper_bound(parts_, task, {}, &Part::end_task);
-  part.copy.run(*kernels_, frame.start(part.source), frame.start(part.target),
-                task - (part.end_task - part.copy.tasks()));
+  for (const Part& part : parts_) {
+    part.copy.run(*kernels_, frame.start(part.source), frame.start(part.target), tasks_, task);
+  }
 }
 
 void lower_concat(const Lowering& lowering) {

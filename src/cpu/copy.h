@@ -13,9 +13,10 @@ class Copy {
  public:
   Copy(const Layout& from, const Layout& to);
 
-  Index tasks() const { return tasks_.pieces; }
-  void run(const Kernels& kernels, const float* source, float* target, Index task) const;
-  void run_all(const Kernels& kernels, const float* source, float* target) const;
+  Index tasks() const { return Partition::by_floats(blocks_, block_rows_ * block_columns_).pieces; }
+  /// Does one of `shares` equal shares.
+  void run(const Kernels& kernels, const float* source, float* target, Index shares = 1,
+           Index share = 0) const;
 
  private:
   Layout from_matrices_;
@@ -26,17 +27,18 @@ class Copy {
   Index columns_;
   Index block_rows_;
   Index block_columns_;
-  Partition tasks_;  ///< Of blocks.
+  Index blocks_;
 };
 
-/// A step made of copies.
+/// A step made of copies. Each task does its share of every one of them, so that where they
+/// interleave in the target, no two threads write to the same cache lines.
 class Copies {
  public:
   explicit Copies(const Kernels& kernels) : kernels_(&kernels) {}
 
   void add(const View& from, const View& to);
 
-  Index tasks() const { return parts_.back().end_task; }
+  Index tasks() const { return tasks_; }
   void operator()(const Frame& frame, Index task) const;
 
  private:
@@ -44,11 +46,11 @@ class Copies {
     int source;
     int target;
     Copy copy;
-    Index end_task;
   };
 
   const Kernels* kernels_;
   std::vector<Part> parts_;
+  Index tasks_ = 1;
 };
 
 /// Calls `visit(layout)` for boxes that together cover the padding in `padded`.

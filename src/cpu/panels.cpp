@@ -31,7 +31,7 @@ void Panels::pack(const float* source, const Layout& layout, float* packed) cons
     const Layout target =
         Layout::dense(layout.shape.with(last, stride(panel))).sliced(last, 0, part.size());
     Copy(layout.sliced(last, part.begin, part.size()), target)
-        .run_all(*kernels_, source, packed + offset(panel));
+        .run(*kernels_, source, packed + offset(panel));
     clear_spare_columns(panel, packed);
   }
 }

@@ -157,7 +157,7 @@ void lower_depthwise(const Lowering& lowering, const Geometry& geometry) {
   const View packed = lowering.plan.packed(
       weights, "depthwise", weights.size(),
       [copy = Copy(by_tap, Layout::dense(by_tap.shape)), kernels = &lowering.kernels](
-          const float* source, float* target) { copy.run_all(*kernels, source, target); });
+          const float* source, float* target) { copy.run(*kernels, source, target); });
   lowering.add_banded_step("depthwise", WindowStep(lowering, geometry, std::nullopt, packed),
                            bands_of(lowering, geometry));
 }
