@@ -83,7 +83,7 @@ class Tensor {
   std::shared_ptr<const void> owner_;
 };
 
-/// An input or an output, as the model's file declares it.
+/// An input or an output of a model.
 struct TensorInfo {
   static constexpr Index kDynamic = -1;
 

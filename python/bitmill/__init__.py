@@ -25,7 +25,7 @@ __version__ = _core.version()
 
 @dataclass(frozen=True)
 class TensorInfo:
-    """An input or an output, as the model's file declares it."""
+    """An input or an output of a model."""
 
     name: str
     shape: tuple[int | None, ...] | None

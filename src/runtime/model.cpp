@@ -87,7 +87,7 @@ class Model::Impl {
     return values;
   }
 
-  RunReport inspect(const std::vector<TensorType>& types) {
+  std::shared_ptr<const CompiledStage> compile(const std::vector<TensorType>& types) {
     require(types.size() == imported.inputs.size(), "the model has {} inputs, not {}",
             imported.inputs.size(), types.size());
     std::vector<Tensor> inputs;
@@ -95,10 +95,7 @@ class Model::Impl {
       check(imported.inputs[inputs.size()], type);
       inputs.emplace_back(type, nullptr);
     }
-    const std::shared_ptr<const CompiledStage> stage = plans_.find(source_, inputs);
-    RunReport report{.complete = !stage->rest};
-    append_steps(stage->plan, report);
-    return report;
+    return plans_.find(source_, inputs);
   }
 
   const std::string path;
@@ -118,10 +115,14 @@ class Model::Impl {
       Shape& shape = types.emplace_back(TensorType{input.dtype, *input.shape}).shape;
       std::ranges::replace(shape, TensorInfo::kDynamic, 1);
     }
+    const bool is_static = std::ranges::all_of(imported.inputs, &TensorInfo::is_static);
     try {
-      inspect(types);
+      const std::shared_ptr<const CompiledStage> stage = compile(types);
+      for (std::size_t i = 0; is_static && !stage->rest && i < imported.outputs.size(); ++i) {
+        imported.outputs[i].shape = stage->plan.outputs[i].shape;  // Files often leave it out.
+      }
     } catch (const Error&) {
-      if (std::ranges::all_of(imported.inputs, &TensorInfo::is_static)) throw;
+      if (is_static) throw;
     }
   }
 
@@ -181,7 +182,10 @@ RunReport Model::profile(const NamedTensors& inputs) const {
 }
 
 RunReport Model::inspect(const std::vector<TensorType>& inputs) const {
-  return for_model(impl_->path, [&] { return impl_->inspect(inputs); });
+  const auto stage = for_model(impl_->path, [&] { return impl_->compile(inputs); });
+  RunReport report{.complete = !stage->rest};
+  append_steps(stage->plan, report);
+  return report;
 }
 
 std::map<std::string, std::vector<std::string>> supported_operators() {

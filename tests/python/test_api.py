@@ -32,6 +32,12 @@ def test_inputs_and_outputs_are_described_in_order(tmp_path):
     assert tuple(model.run(net.feed)) == tuple(info.name for info in model.outputs) == outputs
 
 
+def test_fixed_input_shapes_fix_the_output_shapes(tmp_path):
+    net = Net()
+    model = bitmill.load(net.save(tmp_path, net.Transpose(net.input(2, 5))))
+    assert model.outputs[0].shape == (5, 2)
+
+
 def unaligned(x):
     return np.frombuffer(b"\0" + x.tobytes(), x.dtype, offset=1).reshape(x.shape)
 

@@ -8,10 +8,11 @@
 namespace bitmill::cpu::BITMILL_TARGET {
 
 // Rows * Vectors sums, Vectors weights and one broadcast must fit the registers, and there must be
-// eight sums or more to hide the latency of two multiply-add units.
-inline constexpr int kPanelVectors = kRegisters / 8;
+// eight sums or more to hide the latency of two multiply-add units: 6 x 4 with 32 registers, and
+// 4 x 3 with 16. More than eight rows would need too many pointers.
+inline constexpr int kPanelVectors = kRegisters == 32 ? 4 : 3;
 template <int Vectors>
-constexpr int kTileRows = Vectors == kPanelVectors ? 6 : 8;
+constexpr int kTileRows = std::min(8, kRegisters * 3 / 4 / Vectors);
 
 /// Fetches a stretch of memory toward the cache, a little with each step of the inner loop.
 struct Prefetcher {
