@@ -7,9 +7,11 @@ import statistics
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from engines import ENGINES, PEERS, Arrays, Runner
+from numpy.typing import NDArray
 
 TOLERANCE = 1e-4
 """Of the largest output."""
@@ -24,7 +26,8 @@ def make_inputs(path: Path, batch: int = 1) -> Arrays:
     import bitmill
 
     random = np.random.default_rng(0)
-    inputs = {}
+    inputs: Arrays = {}
+    values: NDArray[Any]
     for info in bitmill.load(path, optimize=False).inputs:
         shape = [extent or (128 if axis else batch) for axis, extent in enumerate(info.shape or ())]
         if info.name == "input_ids":
