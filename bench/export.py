@@ -62,8 +62,20 @@ def vision_transformer(name: str) -> Network:
     return Network(FirstOutput(model, list(inputs)), inputs, pretrained=True)
 
 
-def text_encoder(name: str) -> Network:
-    model = transformers.AutoModel.from_pretrained(name)
+def detector(name: str) -> Network:
+    model = transformers.AutoModelForObjectDetection.from_pretrained(name)
+    inputs = {"pixel_values": torch.randn(1, 3, 480, 640)}
+    return Network(FirstOutput(model, list(inputs)), inputs, pretrained=True)
+
+
+def speech_encoder(name: str) -> Network:
+    model = transformers.AutoModel.from_pretrained(name).encoder
+    inputs = {"input_features": torch.randn(1, 80, 3000)}
+    return Network(FirstOutput(model, list(inputs)), inputs, pretrained=True)
+
+
+def text_model(name: str, **settings: bool) -> Network:
+    model = transformers.AutoModel.from_pretrained(name, **settings)
     mask = torch.ones(1, TOKENS, dtype=torch.int64)
     mask[:, -8:] = 0  # An all-ones example would let the exporter trace the mask away.
     inputs = {"input_ids": torch.randint(1000, 20000, (1, TOKENS)), "attention_mask": mask}
@@ -77,8 +89,11 @@ NETWORKS: dict[str, Callable[[], Network]] = {
     "mobilenet_v3_large": lambda: convnet("mobilenetv3_large_100.ra_in1k"),
     "efficientnet_b0": lambda: convnet("efficientnet_b0.ra_in1k"),
     "vit_b16": lambda: vision_transformer("google/vit-base-patch16-224"),
-    "minilm_l6": lambda: text_encoder("sentence-transformers/all-MiniLM-L6-v2"),
-    "bert_base": lambda: text_encoder("google-bert/bert-base-uncased"),
+    "minilm_l6": lambda: text_model("sentence-transformers/all-MiniLM-L6-v2"),
+    "bert_base": lambda: text_model("google-bert/bert-base-uncased"),
+    "distilgpt2": lambda: text_model("distilbert/distilgpt2", use_cache=False),
+    "detr_resnet50": lambda: detector("facebook/detr-resnet-50"),
+    "whisper_tiny_encoder": lambda: speech_encoder("openai/whisper-tiny"),
 }
 
 

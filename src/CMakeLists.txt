@@ -56,5 +56,7 @@ if(BITMILL_PYTHON)
   # The build folder holds an importable package too.
   set(package "${PROJECT_BINARY_DIR}/python/bitmill")
   set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${package}")
-  configure_file(../python/bitmill/__init__.py "${package}/__init__.py" COPYONLY)
+  foreach(file __init__.py onnx_backend.py)
+    configure_file(../python/bitmill/${file} "${package}/${file}" COPYONLY)
+  endforeach()
 endif()

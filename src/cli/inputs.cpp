@@ -10,7 +10,7 @@
 #include "cli/npy.h"
 #include "core/check.h"
 #include "core/file.h"
-#include "ops/elementwise.h"
+#include "graph/convert.h"
 
 namespace bitmill::cli {
 namespace {
@@ -123,9 +123,7 @@ NamedTensors made_up_inputs(const Model& model, const std::vector<TensorType>& t
   for (const TensorType& type : types) {
     const Tensor values({DType::f32, type.shape});
     for (float& value : values.values<float>()) value = is_float(type.dtype) ? noise(random) : 1;
-    const Tensor input(type);
-    Convert{type.dtype}.evaluate(values, input);
-    inputs.emplace(model.inputs()[inputs.size()].name, input);
+    inputs.emplace(model.inputs()[inputs.size()].name, convert(values, type.dtype));
   }
   return inputs;
 }

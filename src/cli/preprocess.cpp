@@ -5,7 +5,7 @@
 
 #include "core/check.h"
 #include "core/layout.h"
-#include "ops/elementwise.h"
+#include "graph/convert.h"
 
 namespace bitmill::cli {
 namespace {
@@ -92,9 +92,7 @@ Tensor image_to_input(const Tensor& image, const TensorInfo& input, const PixelO
       resample<float>(resample<std::uint8_t>(image, 0, wanted[0], step), 1, wanted[1], step);
   const Tensor values = copy_view(to_values(rgb, wanted[2], options, !is_float(input.dtype)),
                                   Layout::dense(wanted).pick(order));
-  Tensor result({input.dtype, with_rank(values.shape(), declared.size())});
-  Convert{input.dtype}.evaluate(values, result);
-  return result;
+  return convert(values, input.dtype).reshaped(with_rank(values.shape(), declared.size()));
 }
 
 }  // namespace bitmill::cli

@@ -7,7 +7,7 @@
 #include "cli/npy.h"
 #include "cli/print.h"
 #include "core/check.h"
-#include "ops/elementwise.h"
+#include "graph/convert.h"
 
 namespace bitmill::cli {
 namespace {
@@ -56,8 +56,7 @@ void print_outputs(const Model& model, const std::vector<Tensor>& outputs,
           labels.size());
 
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    const Tensor values({DType::f64, outputs[i].shape()});
-    Convert{DType::f64}.evaluate(outputs[i], values);
+    const Tensor values = convert(outputs[i], DType::f64);
     print_summary(model.outputs()[i].name, outputs[i].type(), values.values<double>());
 
     const Index classes = class_count(outputs[i]);

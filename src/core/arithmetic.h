@@ -2,7 +2,10 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
+#include <limits>
+#include <type_traits>
 
 #include "bitmill/dims.h"
 
@@ -34,6 +37,18 @@ void for_each_row_piece(Interval positions, Index width, auto&& visit) {
     visit(row, Interval{std::max<Index>(positions.begin - row * width, 0),
                         std::min(positions.end - row * width, width)});
   }
+}
+
+/// Converts a real number without undefined behaviour: an integer saturates, and takes NaN as 0.
+template <class T>
+T narrow(double x) {
+  if constexpr (std::is_integral_v<T>) {
+    using Limits = std::numeric_limits<T>;
+    if (std::isnan(x)) return 0;
+    if (x <= static_cast<double>(Limits::min())) return Limits::min();
+    if (x >= static_cast<double>(Limits::max())) return Limits::max();
+  }
+  return static_cast<T>(x);
 }
 
 constexpr std::size_t hash_combine(std::size_t seed, std::size_t value) {

@@ -74,6 +74,10 @@ void copy_elements(DType dtype, const std::byte* source, const Layout& from, std
 /// A dense copy of the elements of `tensor` that `view` selects.
 Tensor copy_view(const Tensor& tensor, const Layout& view);
 
+inline Tensor own_copy(const Tensor& tensor) {
+  return copy_view(tensor, Layout::dense(tensor.shape()));
+}
+
 /// The shape that both broadcast to; throws if there is none.
 Shape broadcast_shapes(const Shape& a, const Shape& b);
 bool broadcasts_to(const Shape& shape, const Shape& target);

@@ -2,16 +2,38 @@
 
 #include <algorithm>
 
+#include "graph/convert.h"
+
 namespace bitmill {
 namespace {
 
 bool can_be_typed(const Op& op, const Values& inputs) {
-  for (int i = 0; i < std::ssize(inputs); ++i) {
+  if (op.makes_own_results()) return false;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (!inputs[i]) continue;
     if (!inputs[i].is_typed()) return false;
-    if (i >= op.kind()->first_known_input && !inputs[i].constant()) return false;
+    if (op.needs_value(i, inputs.size()) && !inputs[i].constant()) return false;
   }
   return true;
+}
+
+bool is_half(Value value) { return value && value.dtype() == DType::f16; }
+
+bool is_narrowed(Value value) {
+  const auto* conversion = made_by<Convert>(value);
+  return conversion != nullptr && conversion->is_implied;
+}
+
+Values add_in_float32(Graph& graph, const Op& op, Values inputs) {
+  for (Value& input : inputs) {
+    if (is_half(input))
+      input = is_narrowed(input) ? input.node().inputs[0] : convert(input, DType::f32);
+  }
+  Values results = graph.add(op, std::move(inputs));
+  for (Value& result : results) {
+    if (result.dtype() == DType::f32) result = make(Convert{DType::f16, true}, {result});
+  }
+  return results;
 }
 
 Values results_of(Node& node) {
@@ -58,6 +80,9 @@ Value Graph::constant(ConstantPtr constant) {
 
 Values Graph::add(const Op& op, Values inputs) {
   if (!can_be_typed(op, inputs)) return results_of(append(op, std::move(inputs), {}));
+  if (op.is_view() ? is_narrowed(inputs[0]) : op.kind()->computes && is_half(inputs[0])) {
+    return add_in_float32(*this, op, std::move(inputs));
+  }
   if (!op.stays_whole()) return op.expand(inputs);
 
   std::vector<TensorType> types = op.infer(inputs);

@@ -9,6 +9,8 @@
 //   void evaluate(const Tensor&..., const Tensor& result) const;     the plain meaning
 //   Value expand(Value...) const;               the meaning in terms of other operators
 //   std::optional<Layout> view(const Layout&) const;     the result as strides over input 0
+//   std::vector<Tensor> run(span<const Tensor>, const Runner&) const;    for results whose shapes
+//                                                        are known only afterwards; it ends a stage
 //
 // A primitive has `infer` and one of `evaluate` and `view`. A composite has `expand`, and gives way
 // to its expansion as soon as types are known; with `infer` too, it stays whole for a kernel.
@@ -17,12 +19,16 @@
 // Optional members:
 //   static constexpr int first_known_input;     inputs from here on decide shapes, so their values
 //                                               must be known before the operator is typed
+//                                               (-1 is the last)
+//   static constexpr bool computes;             it does arithmetic, which for float16 is done in
+//                                               float32
 //   int result_count() const;                   if it is not 1
 //   bool commutes() const;                      its two inputs may swap
 //   std::string_view label() const;             a closer name than `name`, for people
 //   Index macs(Value..., const Shape& result) const;      multiply-adds, for the profile
 #pragma once
 
+#include <functional>
 #include <limits>
 #include <memory>
 #include <optional>
@@ -39,6 +45,11 @@
 
 namespace bitmill {
 
+struct Source;
+using SourcePtr = std::shared_ptr<const Source>;
+/// Compiles and runs a graph.
+using Runner = std::function<std::vector<Tensor>(const SourcePtr&, std::vector<Tensor>)>;
+
 template <class T>
 concept Operator = requires {
   { T::name } -> std::convertible_to<std::string_view>;
@@ -50,6 +61,8 @@ class Op {
   struct Kind {
     std::string_view name;
     int first_known_input = std::numeric_limits<int>::max();
+    bool computes = false;
+    std::vector<Tensor> (*run)(const void*, std::span<const Tensor>, const Runner&) = nullptr;
     std::vector<TensorType> (*infer)(const void*, std::span<const Value>) = nullptr;
     Values (*expand)(const void*, std::span<const Value>) = nullptr;
     void (*evaluate)(const void*, std::span<const Tensor>) = nullptr;
@@ -75,12 +88,21 @@ class Op {
   }
 
   bool stays_whole() const { return kind_->infer != nullptr; }
+  bool makes_own_results() const { return kind_->run != nullptr; }
+  /// Whether one of `count` inputs decides shapes.
+  bool needs_value(std::size_t input, std::size_t count) const {
+    const Index first = kind_->first_known_input;
+    return static_cast<Index>(input) >= (first < 0 ? static_cast<Index>(count) + first : first);
+  }
   bool is_view() const { return kind_->view != nullptr; }
 
   std::vector<TensorType> infer(std::span<const Value> inputs) const {
     return kind_->infer(facts_->op, inputs);
   }
   Values expand(std::span<const Value> inputs) const { return kind_->expand(facts_->op, inputs); }
+  std::vector<Tensor> run(std::span<const Tensor> inputs, const Runner& runner) const {
+    return kind_->run(facts_->op, inputs, runner);
+  }
   /// Empty if the result needs a dense input.
   std::optional<Layout> view(const Layout& input) const { return kind_->view(facts_->op, input); }
   Index macs(std::span<const Value> inputs, const Shape& result) const {
@@ -123,10 +145,16 @@ struct KeyWriter {
   void operator()(std::string_view name, T& value) {
     if constexpr (requires { value.attributes(*this); }) {
       value.attributes(*this);
+    } else if constexpr (requires { value.has_value(); }) {
+      key += value ? '1' : '0';
+      if (value) (*this)(name, *value);
+    } else if constexpr (requires { value.get(); }) {
+      const void* const identity = value.get();
+      (*this)(name, identity);
     } else if constexpr (requires { value.begin(); }) {
       const auto size = static_cast<Index>(value.size());
       (*this)(name, size);
-      for (const auto& element : value) (*this)(name, element);
+      for (auto& element : value) (*this)(name, element);
     } else {
       static_assert(std::is_scalar_v<T>);
       key.append(reinterpret_cast<const char*>(&value), sizeof value);
@@ -156,6 +184,12 @@ template <class T>
 constexpr Op::Kind describe() {
   Op::Kind kind{T::name};
   if constexpr (requires { T::first_known_input; }) kind.first_known_input = T::first_known_input;
+  if constexpr (requires { T::computes; }) kind.computes = T::computes;
+  if constexpr (requires { &T::run; }) {
+    kind.run = [](const void* op, std::span<const Tensor> inputs, const Runner& runner) {
+      return std::vector<Tensor>{spread(&T::run, op, inputs, runner)};
+    };
+  }
   if constexpr (requires { &T::infer; }) {
     kind.infer = [](const void* op, std::span<const Value> inputs) {
       return std::vector<TensorType>{spread(&T::infer, op, inputs)};

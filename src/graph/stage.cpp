@@ -24,55 +24,102 @@ struct Copier {
   }
 };
 
-/// Moves the untyped nodes to a graph of their own, and makes `graph` output what they read.
-std::shared_ptr<const Source> split_off_untyped(Graph& graph) {
-  auto rest = std::make_shared<Source>();
-  Copier copier{*rest->graph, ValueMap<Value>(graph)};
-  Values handed_over;
-  ValueMap<std::size_t> position(graph);
+/// Moves the untyped nodes of a graph into a sequel, and makes the graph output what they read.
+class Splitter {
+ public:
+  explicit Splitter(Graph& graph)
+      : graph_(graph), copier_{*rest_->graph, ValueMap<Value>(graph)}, input_number_(graph) {}
 
-  const auto receive = [&](Value value, bool decides_shapes) {
-    if (!value || !value.is_typed()) return;
-    if (value.constant()) return copier.copy(value.node());
-    if (!copier.copies[value]) {
-      copier.copies[value] = rest->graph->input();
-      position[value] = handed_over.size();
-      handed_over.push_back(value);
-      rest->decides_shapes.push_back(false);
+  Sequel split() && {
+    std::vector<Node*> calls;
+    for (Node* node : graph_.schedule()) {
+      if (!node->types.empty()) continue;
+      if (node->op.makes_own_results() && std::ranges::all_of(node->inputs, &Value::is_typed)) {
+        calls.push_back(node);
+        continue;
+      }
+      for (std::size_t i = 0; i < node->inputs.size(); ++i) {
+        receive(node->inputs[i], node->op.needs_value(i, node->inputs.size()));
+      }
+      copier_.copy(*node);
     }
-    if (decides_shapes) rest->decides_shapes[position[value]] = true;
-  };
-
-  for (Node* node : graph.schedule()) {
-    if (!node->types.empty()) continue;
-    for (int i = 0; const Value input : node->inputs) {
-      receive(input, i++ >= node->op.kind()->first_known_input);
-    }
-    copier.copy(*node);
+    for (const Value output : graph_.outputs) receive(output, false);
+    rest_->graph->outputs = copier_.copies_of(graph_.outputs);
+    return hand_over(calls);
   }
-  for (const Value output : graph.outputs) receive(output, false);
-  rest->graph->outputs = copier.copies_of(graph.outputs);
-  graph.outputs = handed_over;
-  return rest;
-}
+
+ private:
+  /// Gives the rest a way to read `value`, if it does not compute it.
+  void receive(Value value, bool decides_shapes) {
+    if (!value) return;
+    if (value.constant()) return copier_.copy(value.node());
+    if (!copier_.copies[value]) {
+      copier_.copies[value] = rest_->graph->input();
+      received_.push_back(value);
+      rest_->decides_shapes.push_back(false);
+      input_number_[value] = received_.size();
+    }
+    if (decides_shapes && input_number_[value] > 0)
+      rest_->decides_shapes[input_number_[value] - 1] = true;
+  }
+
+  Sequel hand_over(const std::vector<Node*>& calls) {
+    ValueMap<std::optional<std::size_t>> place(graph_);
+    std::size_t count = 0;
+    for (const Value input : graph_.inputs()) place[input] = count++;
+    graph_.outputs.clear();
+    const auto output = [&](const Values& values) {
+      for (const Value value : values) {
+        if (value.is_typed() && !place[value]) place[graph_.outputs.emplace_back(value)] = count++;
+      }
+    };
+    output(received_);
+    for (const Node* call : calls) output(call->inputs);
+
+    const auto places_of = [&](const Values& values) {
+      std::vector<std::size_t> places;
+      for (const Value value : values) places.push_back(*place[value]);
+      return places;
+    };
+    Sequel sequel{{}, rest_, {}};
+    for (Node* call : calls) {
+      sequel.calls.push_back({call->op, call->origin, places_of(call->inputs)});
+      for (int i = 0; i < call->op.result_count(); ++i) place[call->result(i)] = count++;
+    }
+    sequel.arguments = places_of(received_);
+    return sequel;
+  }
+
+  Graph& graph_;
+  std::shared_ptr<Source> rest_ = std::make_shared<Source>();
+  Copier copier_;
+  Values received_;                     ///< One for each input of the rest.
+  ValueMap<std::size_t> input_number_;  ///< From 1.
+};
 
 }  // namespace
 
-Stage specialise(const Source& source, std::span<const Tensor> inputs) {
-  Stage stage{std::make_unique<Graph>(), nullptr};
-  Graph& graph = *stage.graph;
-  Copier copier{graph, ValueMap<Value>(*source.graph)};
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    const Value input = graph.input(inputs[i].type());
-    Value& copy = copier.copies[source.graph->inputs()[i]] = input;
-    if (source.needs_value(i)) copy = graph.constant(inputs[i]);
-    if (input.size() == 0) copy = graph.constant(Tensor(input.type()));
-  }
-  for (Node* node : source.graph->schedule()) {
+Values instantiate(const Graph& body, std::span<const Value> arguments, Graph& target) {
+  Copier copier{target, ValueMap<Value>(body)};
+  for (std::size_t i = 0; i < arguments.size(); ++i) copier.copies[body.inputs()[i]] = arguments[i];
+  for (Node* node : body.schedule()) {
     if (node->op.as<Input>() == nullptr) copier.copy(*node);
   }
-  graph.outputs = copier.copies_of(source.graph->outputs);
-  if (!std::ranges::all_of(graph.outputs, &Value::is_typed)) stage.rest = split_off_untyped(graph);
+  return copier.copies_of(body.outputs);
+}
+
+Stage specialise(const Source& source, std::span<const Tensor> inputs) {
+  Stage stage{std::make_unique<Graph>(), std::nullopt};
+  Graph& graph = *stage.graph;
+  Values arguments;
+  for (const Tensor& input : inputs) {
+    Value argument = graph.input(input.type());
+    if (source.needs_value(arguments.size())) argument = graph.constant(own_copy(input));
+    if (input.size() == 0) argument = graph.constant(Tensor(input.type()));
+    arguments.push_back(argument);
+  }
+  graph.outputs = instantiate(*source.graph, arguments, graph);
+  if (!std::ranges::all_of(graph.outputs, &Value::is_typed)) stage.sequel = Splitter(graph).split();
   return stage;
 }
 

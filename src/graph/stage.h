@@ -19,15 +19,33 @@ struct Source {
   }
 };
 
+/// What follows a stage that could not reach the graph's outputs.
+struct Sequel {
+  /// An operator that makes its own results, since their shapes are known only once it has run.
+  struct Call {
+    Op op;
+    OriginPtr origin;
+    std::vector<std::size_t> arguments;
+  };
+
+  // There is a list of tensors: the stage's inputs, its outputs, then the results of each call.
+  // Arguments are places in that list.
+  std::vector<Call> calls;
+  SourcePtr rest;
+  std::vector<std::size_t> arguments;  ///< Of `rest`.
+};
+
 /// As much of a graph as can be typed before it runs.
 struct Stage {
   std::unique_ptr<Graph> graph;
-  /// What is left, if a shape depends on a value. Its inputs are the outputs of `graph`.
-  std::shared_ptr<const Source> rest;
+  std::optional<Sequel> sequel;
 };
 
 /// Specialises `source` to the types of `inputs`, and to the values that decide shapes.
 /// No other element of `inputs` is read.
 Stage specialise(const Source& source, std::span<const Tensor> inputs);
+
+/// Repeats `body` in `target` with `arguments` for its inputs, and returns its outputs.
+Values instantiate(const Graph& body, std::span<const Value> arguments, Graph& target);
 
 }  // namespace bitmill

@@ -10,6 +10,7 @@ namespace bitmill {
 /// Weights are [filters, channels / groups, kernel...]. A bias is an ordinary Add after it.
 struct Convolution {
   static constexpr std::string_view name = "Convolution";
+  static constexpr bool computes = true;
   Window window;
   Index groups = 1;
   void attributes(auto&& visit) {
@@ -46,9 +47,10 @@ struct TransposedConvolution {
   Value expand(Value x, Value weights) const;
 };
 
-/// The maximum or the mean of each window. Padding holds no elements.
+/// The maximum, the sum or the mean of each window. Padding holds no elements.
 struct Pool {
   static constexpr std::string_view name = "Pool";
+  static constexpr bool computes = true;
   Reducer reducer = Reducer::max;
   Dims kernel;
   Window window;
@@ -63,7 +65,10 @@ struct Pool {
   /// A mean's divisor is the product of these counts over the axes.
   Index counted_taps(const Geometry& geometry, Index axis, Index output_index) const;
 
-  std::string_view label() const { return reducer == Reducer::max ? "MaxPool" : "AvgPool"; }
+  std::string_view label() const {
+    if (reducer == Reducer::sum) return "SumPool";
+    return reducer == Reducer::max ? "MaxPool" : "AvgPool";
+  }
   TensorType infer(Value x) const;
   void evaluate(const Tensor& x, const Tensor& y) const;
 };

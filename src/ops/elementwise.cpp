@@ -16,6 +16,8 @@ constexpr bool takes(Domain domain, DType dtype) {
       return dtype == DType::f32;
     case Domain::floats:
       return is_float(dtype) && is_number(dtype);
+    case Domain::integers:
+      return is_number(dtype) && !is_float(dtype);
     case Domain::numbers:
       return is_number(dtype);
     case Domain::booleans:
@@ -108,19 +110,6 @@ constexpr auto define(fn::List<F...> /*functions*/) {
 
 constexpr auto kDefinitions = define(fn::All{});
 
-template <class To, class From>
-To converted(From x) {
-  if constexpr (std::is_same_v<From, Half>) {
-    return converted<To>(static_cast<float>(x));
-  } else if constexpr (std::is_same_v<To, bool>) {
-    return x != 0;
-  } else if constexpr (std::is_floating_point_v<From> || std::is_same_v<To, Half>) {
-    return fn::narrow<To>(static_cast<double>(x));
-  } else {
-    return static_cast<To>(x);
-  }
-}
-
 }  // namespace
 
 std::string_view Elementwise::label() const { return kDefinitions[function].name; }
@@ -166,14 +155,6 @@ void Select::evaluate(const Tensor& condition, const Tensor& yes, const Tensor& 
   });
 }
 
-void Convert::evaluate(const Tensor& x, const Tensor& y) const {
-  dispatch(x.dtype(), [&]<class From>(Tag<From>) {
-    dispatch(to, [&]<class To>(Tag<To>) {
-      std::ranges::transform(x.values<From>(), y.data<To>(), converted<To, From>);
-    });
-  });
-}
-
 Value ConvertLike::expand(Value x, Value model) const { return convert(x, model.dtype()); }
 
 Value MixedPower::expand(Value base, Value exponent) const {
@@ -183,8 +164,9 @@ Value MixedPower::expand(Value base, Value exponent) const {
 }
 
 bool is_pointwise(const Op& op) {
-  return op.as<Elementwise>() != nullptr || op.as<Select>() != nullptr ||
-         op.as<Convert>() != nullptr;
+  // Views already pass an implied conversion, in the other direction.
+  if (const auto* conversion = op.as<Convert>()) return !conversion->is_implied;
+  return op.as<Elementwise>() != nullptr || op.as<Select>() != nullptr;
 }
 
 }  // namespace bitmill

@@ -1,7 +1,7 @@
 // Operators that treat each element on its own. Operands broadcast by NumPy's rule.
 #pragma once
 
-#include "graph/graph.h"
+#include "graph/convert.h"
 #include "ops/functions.h"
 
 namespace bitmill {
@@ -9,6 +9,7 @@ namespace bitmill {
 /// Applies one of the functions of functions.h.
 struct Elementwise {
   static constexpr std::string_view name = "Elementwise";
+  static constexpr bool computes = true;
   int function = 0;  ///< Its place in fn::All.
   void attributes(auto&& visit) { visit("function", function); }
 
@@ -33,16 +34,6 @@ struct Select {
   TensorType infer(Value condition, Value yes, Value no) const;
   void evaluate(const Tensor& condition, const Tensor& yes, const Tensor& no,
                 const Tensor& y) const;
-};
-
-/// Floats become integers by rounding toward zero and saturating; integers wrap.
-struct Convert {
-  static constexpr std::string_view name = "Convert";
-  DType to = DType::f32;
-  void attributes(auto&& visit) { visit("to", to); }
-
-  TensorType infer(Value x) const { return {to, x.shape()}; }
-  void evaluate(const Tensor& x, const Tensor& y) const;
 };
 
 /// Converts `x` to the element type of `model`.

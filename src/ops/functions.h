@@ -9,6 +9,7 @@
 #include <type_traits>
 
 #include "bitmill/error.h"
+#include "core/arithmetic.h"
 #include "ops/math.h"
 #include "ops/series.h"
 
@@ -17,7 +18,7 @@ namespace bitmill::fn {
 using namespace math;  // NOLINT(google-build-using-namespace): the notation of this file.
 
 /// The element types that a function takes. All its operands have the same one.
-enum class Domain { float32, floats, numbers, booleans, numbers_and_booleans };
+enum class Domain { float32, floats, integers, numbers, booleans, numbers_and_booleans };
 
 template <int Arity, Domain Takes = Domain::numbers>
 struct Function {
@@ -31,19 +32,7 @@ struct Commutative : Function<2, Takes> {
   static constexpr bool commutes = true;
 };
 
-using Activation = Function<1, Domain::float32>;
-
-/// Converts a real number without undefined behaviour: an integer saturates, and takes NaN as 0.
-template <class T>
-T narrow(double x) {
-  if constexpr (std::is_integral_v<T>) {
-    using Limits = std::numeric_limits<T>;
-    if (std::isnan(x)) return 0;
-    if (x <= static_cast<double>(Limits::min())) return Limits::min();
-    if (x >= static_cast<double>(Limits::max())) return Limits::max();
-  }
-  return static_cast<T>(x);
-}
+using Activation = Function<1, Domain::floats>;
 
 /// Throws on an integer zero. True for an integer -1, by which hardware cannot always divide.
 template <class T>
@@ -206,21 +195,29 @@ struct Sqrt : Function<1, Domain::floats> {
   }
 };
 
-struct Sin : Function<1, Domain::floats> {
-  static constexpr std::string_view name = "Sin";
+/// A function that is summed from its series.
+template <double (*Series)(double)>
+struct Summed : Function<1, Domain::floats> {
   template <class T>
   static T apply(T x) {
-    return static_cast<T>(series::sin(x));
+    return static_cast<T>(Series(x));
   }
 };
 
-struct Cos : Function<1, Domain::floats> {
-  static constexpr std::string_view name = "Cos";
-  template <class T>
-  static T apply(T x) {
-    return static_cast<T>(series::cos(x));
-  }
-};
+// clang-format off
+struct Sin   : Summed<series::sin>   { static constexpr std::string_view name = "Sin"; };
+struct Cos   : Summed<series::cos>   { static constexpr std::string_view name = "Cos"; };
+struct Tan   : Summed<series::tan>   { static constexpr std::string_view name = "Tan"; };
+struct Asin  : Summed<series::asin>  { static constexpr std::string_view name = "Asin"; };
+struct Acos  : Summed<series::acos>  { static constexpr std::string_view name = "Acos"; };
+struct Atan  : Summed<series::atan>  { static constexpr std::string_view name = "Atan"; };
+struct Sinh  : Summed<series::sinh>  { static constexpr std::string_view name = "Sinh"; };
+struct Cosh  : Summed<series::cosh>  { static constexpr std::string_view name = "Cosh"; };
+struct Asinh : Summed<series::asinh> { static constexpr std::string_view name = "Asinh"; };
+struct Acosh : Summed<series::acosh> { static constexpr std::string_view name = "Acosh"; };
+struct Atanh : Summed<series::atanh> { static constexpr std::string_view name = "Atanh"; };
+struct Expm1 : Summed<series::expm1> { static constexpr std::string_view name = "Expm1"; };
+// clang-format on
 
 // Activations.
 
@@ -240,7 +237,7 @@ struct Log : Activation {
   }
 };
 
-struct Erf : Activation {
+struct Erf : Function<1, Domain::float32> {
   static constexpr std::string_view name = "Erf";
   template <class V>
   static V apply(V x) {
@@ -256,7 +253,7 @@ struct Tanh : Activation {
   }
 };
 
-struct Gelu : Activation {
+struct Gelu : Function<1, Domain::float32> {
   static constexpr std::string_view name = "Gelu";
   template <class V>
   static V apply(V x) {
@@ -281,7 +278,7 @@ struct Swish : Activation {
   }
 };
 
-struct HardSwish : Activation {
+struct HardSwish : Function<1, Domain::float32> {
   static constexpr std::string_view name = "HardSwish";
   template <class V>
   static V apply(V x) {
@@ -309,7 +306,7 @@ struct SoftPlus : Activation {
   }
 };
 
-struct Elu : Function<2, Domain::float32> {
+struct Elu : Function<2, Domain::floats> {
   static constexpr std::string_view name = "Elu";
   template <class V>
   static V apply(V x, V alpha) {
@@ -382,6 +379,50 @@ struct Not : Function<1, Domain::booleans> {
   static bool apply(bool x) { return !x; }
 };
 
+// Bits.
+
+struct BitwiseAnd : Commutative<Domain::integers> {
+  static constexpr std::string_view name = "BitwiseAnd";
+  template <class T>
+  static T apply(T a, T b) {
+    return a & b;
+  }
+};
+
+struct BitwiseOr : Commutative<Domain::integers> {
+  static constexpr std::string_view name = "BitwiseOr";
+  template <class T>
+  static T apply(T a, T b) {
+    return a | b;
+  }
+};
+
+struct BitwiseXor : Commutative<Domain::integers> {
+  static constexpr std::string_view name = "BitwiseXor";
+  template <class T>
+  static T apply(T a, T b) {
+    return a ^ b;
+  }
+};
+
+/// In both shifts, a count that is negative or as large as the type shifts every bit out.
+struct ShiftLeft : Function<2, Domain::integers> {
+  static constexpr std::string_view name = "ShiftLeft";
+  template <class T>
+  static T apply(T x, T count) {
+    return static_cast<std::uint64_t>(count) < 8 * sizeof x ? x << count : 0;
+  }
+};
+
+struct ShiftRight : Function<2, Domain::integers> {
+  static constexpr std::string_view name = "ShiftRight";
+  template <class T>
+  static T apply(T x, T count) {
+    if (static_cast<std::uint64_t>(count) < 8 * sizeof x) return x >> count;
+    return x < 0 ? -1 : 0;
+  }
+};
+
 template <class... F>
 struct List {
   static constexpr int size = sizeof...(F);
@@ -403,7 +444,8 @@ using Vectorised = List<Add, Subtract, Multiply, Divide, Maximum, Minimum, Clamp
                         Sign, Floor, Round, Sqrt, Exp, Log, Log1p, Erf, Tanh, Gelu, Sigmoid, Swish,
                         HardSwish, SoftPlus, Elu, PRelu, NanToZero>;
 
-using All =
-    Vectorised::With<Mod, FloorMod, Power, Sin, Cos, Equal, Less, LessEqual, IsNaN, And, Or, Not>;
+using All = Vectorised::With<Mod, FloorMod, Power, Sin, Cos, Tan, Asin, Acos, Atan, Sinh, Cosh,
+                             Asinh, Acosh, Atanh, Expm1, BitwiseAnd, BitwiseOr, BitwiseXor,
+                             ShiftLeft, ShiftRight, Equal, Less, LessEqual, IsNaN, And, Or, Not>;
 
 }  // namespace bitmill::fn

@@ -6,7 +6,6 @@
 #include "core/dispatch.h"
 #include "ops/movement.h"
 #include "ops/notation.h"
-#include "ops/shaping.h"
 
 namespace bitmill {
 namespace {
@@ -16,10 +15,52 @@ void require_indices(Value indices) {
           "indices must be int32 or int64, not {}", indices.dtype());
 }
 
-Value iota(Value beside, Index count) {
-  std::vector<Index> values(count);
-  std::iota(values.begin(), values.end(), 0);
-  return integers(beside, values);
+/// Calls `visit(position in indices, position in x)` for GatherElements and its reverse.
+void for_each_element(const Shape& x, const Tensor& indices, Index axis, auto&& visit) {
+  const Index along = resolve_axis(axis, x.size());
+  const Dims strides = Layout::dense(x).strides;
+  Index position = 0;
+  for_each_index(indices.shape(), [&](const Dims& index) {
+    const Index shift = read_index(indices, position, x[along]) - index[along];
+    visit(position++, dot(index, strides) + shift * strides[along]);
+  });
+}
+
+/// Calls `visit(position in the result, position in x, count)` for GatherND and its reverse.
+void for_each_slab(const Shape& x, const Tensor& indices, Index batch_axes, auto&& visit) {
+  const Index depth = indices.shape().back();
+  const Index length = x.from(batch_axes + depth).product();
+  const Index slabs = indices.shape().first(indices.rank() - 1).product();
+  for (Index slab = 0; slab < slabs; ++slab) {
+    Index source = slab / (slabs / x.first(batch_axes).product());
+    for (Index i = 0; i < depth; ++i) {
+      const Index extent = x[batch_axes + i];
+      source = source * extent + read_index(indices, slab * depth + i, extent);
+    }
+    visit(slab * length, source * length, length);
+  }
+}
+
+void copy_run(const Tensor& from, Index source, const Tensor& to, Index target, Index count) {
+  const Index size = size_of(from.dtype());
+  std::memcpy(to.raw() + target * size, from.raw() + source * size, count * size);
+}
+
+void merge_run(Merge merge, const Tensor& from, Index source, const Tensor& to, Index target,
+               Index count) {
+  if (!merge) return copy_run(from, source, to, target, count);
+  dispatch_number(to.dtype(), [&]<class T>(Tag<T>) {
+    dispatch_reducer<T>(*merge, [&]<class F>(F, T /*start*/) {
+      T* const y = to.data<T>() + target;
+      std::transform(y, y + count, from.data<T>() + source, y, F::template apply<T>);
+    });
+  });
+}
+
+TensorType scattered(Value x, Value updates, const TensorType& gathered, Merge merge) {
+  require(updates.type() == gathered, "expected updates of {}, found {}", gathered, updates.type());
+  if (merge) require_number(x.dtype());
+  return x.type();
 }
 
 }  // namespace
@@ -73,15 +114,7 @@ TensorType GatherElements::infer(Value x, Value indices) const {
 }
 
 void GatherElements::evaluate(const Tensor& x, const Tensor& indices, const Tensor& y) const {
-  const Index along = resolve_axis(axis, x.rank());
-  const Dims strides = Layout::dense(x.shape()).strides;
-  const Index bytes = size_of(x.dtype());
-  Index position = 0;
-  for_each_index(y.shape(), [&](const Dims& index) {
-    const Index shift = read_index(indices, position, x.shape()[along]) - index[along];
-    const Index source = dot(index, strides) + shift * strides[along];
-    std::memcpy(y.raw() + position++ * bytes, x.raw() + source * bytes, bytes);
-  });
+  for_each_element(x.shape(), indices, axis, [&](Index i, Index at) { copy_run(x, at, y, i, 1); });
 }
 
 TensorType GatherND::infer(Value x, Value indices) const {
@@ -95,51 +128,58 @@ TensorType GatherND::infer(Value x, Value indices) const {
 }
 
 void GatherND::evaluate(const Tensor& x, const Tensor& indices, const Tensor& y) const {
-  const Index depth = indices.shape().back();
-  const Index bytes = x.shape().from(batch_axes + depth).product() * size_of(x.dtype());
-  const Index rows = y.type().bytes() / bytes;
-  const Index rows_per_batch = rows / x.shape().first(batch_axes).product();
-  for (Index row = 0; row < rows; ++row) {
-    Index source = row / rows_per_batch;
-    for (Index i = 0; i < depth; ++i) {
-      const Index extent = x.shape()[batch_axes + i];
-      source = source * extent + read_index(indices, row * depth + i, extent);
-    }
-    std::memcpy(y.raw() + row * bytes, x.raw() + source * bytes, bytes);
-  }
+  for_each_slab(x.shape(), indices, batch_axes,
+                [&](Index i, Index at, Index count) { copy_run(x, at, y, i, count); });
+}
+
+TensorType ScatterElements::infer(Value x, Value indices, Value updates) const {
+  return scattered(x, updates, GatherElements{axis}.infer(x, indices), merge);
+}
+
+void ScatterElements::evaluate(const Tensor& x, const Tensor& indices, const Tensor& updates,
+                               const Tensor& y) const {
+  copy_run(x, 0, y, 0, x.size());
+  for_each_element(x.shape(), indices, axis,
+                   [&](Index i, Index at) { merge_run(merge, updates, i, y, at, 1); });
+}
+
+TensorType ScatterND::infer(Value x, Value indices, Value updates) const {
+  return scattered(x, updates, GatherND{}.infer(x, indices), merge);
+}
+
+void ScatterND::evaluate(const Tensor& x, const Tensor& indices, const Tensor& updates,
+                         const Tensor& y) const {
+  copy_run(x, 0, y, 0, x.size());
+  for_each_slab(x.shape(), indices, 0, [&](Index i, Index at, Index count) {
+    merge_run(merge, updates, i, y, at, count);
+  });
+}
+
+Value Positions::expand(Value x) const {
+  const Index along = resolve_axis(axis, x.rank());
+  const Tensor values({DType::i64, Shape::filled(x.rank(), 1).with(along, x.shape()[along])});
+  std::iota(values.values<Index>().begin(), values.values<Index>().end(), 0);
+  return x.graph().constant(values);
 }
 
 Value Triangle::expand(Value x, Value diagonal) const {
-  require_rank(x, 2);
-  if (x.size() == 0) return x;
-  const Index height = x.shape()[x.rank() - 2];
-  Value edge = reshape(iota(x, height), {height, 1});
-  if (diagonal) edge = edge + reshape(diagonal, {});
-  const Value column = iota(x, x.shape().back());
+  const Value edge = diagonal ? positions(x, -2) + reshape(diagonal, {}) : positions(x, -2);
+  const Value column = positions(x, -1);
   return where(upper ? less_equal(edge, column) : less_equal(column, edge), x, 0);
 }
 
-std::vector<TensorType> FindTrue::infer(Value x) const {
-  return {{DType::i64, {x.rank(), x.size()}}, {DType::i64, {1}}};
-}
-
-void FindTrue::evaluate(const Tensor& x, const Tensor& indices, const Tensor& count) const {
-  const bool* element = x.data<bool>();
-  const Index room = x.size();
+Tensor NonZero::run(const Tensor& x, const Runner& /*runner*/) const {
+  const std::span<bool> flags = x.values<bool>();
+  Tensor indices({DType::i64, {x.rank(), std::ranges::count(flags, true)}});
+  Index position = 0;
   Index found = 0;
   for_each_index(x.shape(), [&](const Dims& index) {
-    if (!*element++) return;
-    for (Index axis = 0; axis < x.rank(); ++axis) {
-      indices.data<Index>()[axis * room + found] = index[axis];
-    }
+    if (!flags[position++]) return;
+    for (Index axis = 0; axis < x.rank(); ++axis)
+      indices.data<Index>()[axis * indices.shape()[1] + found] = index[axis];
     ++found;
   });
-  *count.data<Index>() = found;
-}
-
-Value NonZero::expand(Value x) const {
-  const Values found = x.graph().add(FindTrue{}, {convert(x, DType::boolean)});
-  return make(SliceBetween{}, {found[0], integers(x, {0}), found[1], integers(x, {1}), {}});
+  return indices;
 }
 
 }  // namespace bitmill

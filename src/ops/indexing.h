@@ -4,6 +4,7 @@
 
 #include "core/arithmetic.h"
 #include "graph/graph.h"
+#include "ops/reducer.h"
 
 namespace bitmill {
 
@@ -53,20 +54,51 @@ struct Triangle {
   Value expand(Value x, Value diagonal) const;
 };
 
-/// The indices of the true elements, as [rank, size] with room to spare, and how many there are.
-struct FindTrue {
-  static constexpr std::string_view name = "FindTrue";
-
-  int result_count() const { return 2; }
-  std::vector<TensorType> infer(Value x) const;
-  void evaluate(const Tensor& x, const Tensor& indices, const Tensor& count) const;
-};
-
-/// The indices of the elements that are not zero, as [rank, count].
+/// The indices of the elements that are true, as [rank, count].
 struct NonZero {
   static constexpr std::string_view name = "NonZero";
 
+  Tensor run(const Tensor& x, const Runner& runner) const;
+};
+
+/// How a scattered update meets the element that is there: it replaces it, or else they reduce.
+using Merge = std::optional<Reducer>;
+
+/// A copy of `x` in which `updates` go where GatherElements would read them from.
+struct ScatterElements {
+  static constexpr std::string_view name = "ScatterElements";
+  Index axis = 0;
+  Merge merge;
+  void attributes(auto&& visit) {
+    visit("axis", axis);
+    visit("merge", merge);
+  }
+
+  TensorType infer(Value x, Value indices, Value updates) const;
+  void evaluate(const Tensor& x, const Tensor& indices, const Tensor& updates,
+                const Tensor& y) const;
+};
+
+/// A copy of `x` in which `updates` go where GatherND would read them from.
+struct ScatterND {
+  static constexpr std::string_view name = "ScatterND";
+  Merge merge;
+  void attributes(auto&& visit) { visit("merge", merge); }
+
+  TensorType infer(Value x, Value indices, Value updates) const;
+  void evaluate(const Tensor& x, const Tensor& indices, const Tensor& updates,
+                const Tensor& y) const;
+};
+
+/// Each element's own index along `axis`, as int64, with length one on the other axes.
+struct Positions {
+  static constexpr std::string_view name = "Positions";
+  Index axis = 0;
+  void attributes(auto&& visit) { visit("axis", axis); }
+
   Value expand(Value x) const;
 };
+
+inline Value positions(Value x, Index axis) { return make(Positions{axis}, {x}); }
 
 }  // namespace bitmill

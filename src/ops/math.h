@@ -10,6 +10,8 @@
 #include <limits>
 #include <type_traits>
 
+#include "ops/series.h"
+
 namespace bitmill::math {
 
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
@@ -85,7 +87,11 @@ inline float significand(float x) {
   return std::bit_cast<float>((std::bit_cast<std::uint32_t>(x) & 0x007FFFFF) | 0x3F800000);
 }
 
-// The functions.
+// The functions. Double precision has no kernels, and goes by series.
+
+inline double exp(double x) { return series::exp(x); }
+inline double log(double x) { return series::log(x); }
+inline double tanh(double x) { return series::tanh(x); }
 
 /// Horner's rule; the highest power comes first.
 template <class V>

@@ -9,9 +9,9 @@
 namespace bitmill {
 namespace {
 
-TensorType rows_of_float32(Value x) {
+TensorType rows_of_floats(Value x) {
   require_rank(x, 1);
-  require_float32(x);
+  require(is_float(x.dtype()), "expected floats, found {}", x.type());
   return x.type();
 }
 
@@ -23,7 +23,7 @@ Value merge_from(Value x, Index axis) {
 
 }  // namespace
 
-TensorType Softmax::infer(Value x) const { return rows_of_float32(x); }
+TensorType Softmax::infer(Value x) const { return rows_of_floats(x); }
 
 Value Softmax::expand(Value x) const {
   const Value weights = exponential(x - reduce(Reducer::max, x, {-1}));
@@ -46,7 +46,7 @@ Value SoftmaxAlong::expand(Value x) const {
   return and_later_axes ? reshape(rows, x.shape()) : move_axis(rows, -1, axis);
 }
 
-TensorType Normalize::infer(Value x) const { return rows_of_float32(x); }
+TensorType Normalize::infer(Value x) const { return rows_of_floats(x); }
 
 Value Normalize::expand(Value x) const {
   if (centre) x = x - reduce(Reducer::mean, x, {-1});

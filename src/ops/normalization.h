@@ -7,6 +7,7 @@ namespace bitmill {
 
 struct Softmax {
   static constexpr std::string_view name = "Softmax";
+  static constexpr bool computes = true;
 
   TensorType infer(Value x) const;
   Value expand(Value x) const;
@@ -15,6 +16,7 @@ struct Softmax {
 /// Softmax, or its logarithm, along any axis.
 struct SoftmaxAlong {
   static constexpr std::string_view name = "SoftmaxAlong";
+  static constexpr bool computes = true;
   Index axis = -1;
   bool and_later_axes = false;  ///< All the axes from `axis` on count as one.
   bool log = false;
@@ -31,6 +33,7 @@ struct SoftmaxAlong {
 /// operators after it, which fuse into its kernel.
 struct Normalize {
   static constexpr std::string_view name = "Normalize";
+  static constexpr bool computes = true;
   float epsilon = 1e-5F;
   bool centre = true;
   void attributes(auto&& visit) {
@@ -59,6 +62,7 @@ struct NormalizeFrom {
 /// Normalises each sample's groups of channels over all positions. Channels come last.
 struct GroupNorm {
   static constexpr std::string_view name = "GroupNorm";
+  static constexpr bool computes = true;
   Index groups = 0;  ///< 0 gives each channel its own: instance norm.
   float epsilon = 1e-5F;
   void attributes(auto&& visit) {
@@ -72,6 +76,7 @@ struct GroupNorm {
 /// x / (bias + alpha * m)^beta, where m is the mean square of `size` neighbours on the last axis.
 struct LocalResponseNorm {
   static constexpr std::string_view name = "LocalResponseNorm";
+  static constexpr bool computes = true;
   Index size = 1;
   float alpha = 0;
   float beta = 0;

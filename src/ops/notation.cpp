@@ -3,16 +3,9 @@
 namespace bitmill {
 namespace {
 
-Tensor converted(const Tensor& x, DType dtype) {
-  if (x.dtype() == dtype) return x;
-  Tensor y({dtype, x.shape()});
-  Convert{dtype}.evaluate(x, y);
-  return y;
-}
-
 template <class T>
 std::vector<T> elements_of(Value constant) {
-  const Tensor tensor = converted(constant.constant()->load(), dtype_of<T>());
+  const Tensor tensor = convert(constant.constant()->load(), dtype_of<T>());
   return {tensor.data<T>(), tensor.data<T>() + tensor.size()};
 }
 
@@ -20,12 +13,8 @@ std::vector<T> elements_of(Value constant) {
 
 Value literal(Value like, double number) {
   const Tensor scalar = Tensor::of<double>({}, {number});
-  if (like.is_typed()) return like.graph().constant(converted(scalar, like.dtype()));
+  if (like.is_typed()) return like.graph().constant(convert(scalar, like.dtype()));
   return make(ConvertLike{}, {like.graph().constant(scalar), like});
-}
-
-Value convert(Value x, DType dtype) {
-  return x.is_typed() && x.dtype() == dtype ? x : make(Convert{dtype}, {x});
 }
 
 Value integers(Value beside, const std::vector<Index>& values) {

@@ -90,9 +90,6 @@ auto operator/(const A& a, const B& b) {
 }
 inline Value operator-(Value x) { return function_of<fn::Negative>(x); }
 
-/// `x` itself if it has that type already.
-Value convert(Value x, DType dtype);
-
 /// A one-dimensional int64 constant in the graph of `beside`.
 Value integers(Value beside, const std::vector<Index>& values);
 
@@ -105,6 +102,12 @@ Dims to_dims(Value constant);
 Index to_integer(Value constant);
 /// The number in a constant with one element; nothing for any other value.
 std::optional<double> as_scalar(Value value);
+
+template <class T>
+T only_element(const Tensor& tensor) {
+  require(tensor.size() == 1, "expected one element, found {}", tensor.type());
+  return *tensor.data<T>();
+}
 
 void require_same_dtype(Value a, Value b);
 void require_float32(Value x);

@@ -1,7 +1,7 @@
 #include "ops/product.h"
 
 #include "core/dispatch.h"
-#include "ops/indexing.h"
+
 #include "ops/movement.h"
 #include "ops/normalization.h"
 #include "ops/notation.h"
@@ -14,21 +14,6 @@ Shape product_shape(const Shape& a, const Shape& b) {
   require(a.size() >= 2 && b.size() >= 2 && a.back() == b[b.size() - 2], "cannot multiply {} by {}",
           a, b);
   return broadcast_shapes(batch_of(a), batch_of(b)) + Shape{a[a.size() - 2], b.back()};
-}
-
-Value split_heads(Value x, Index heads) {
-  if (x.rank() == 4) return x;
-  require(x.rank() == 3 && heads > 0, "cannot split {} into {} heads", x.shape(), heads);
-  return transpose(reshape(x, x.shape().first(2) + Shape{heads, x.shape()[2] / heads}),
-                   {0, 2, 1, 3});
-}
-
-Value repeat_heads(Value x, Index heads) {
-  const Shape& shape = x.shape();
-  require(shape[1] > 0, "there are no key heads");
-  const Shape opened = shape.first(2) + Shape{1} + shape.from(2);
-  return reshape(broadcast(reshape(x, opened), opened.with(2, heads / shape[1])),
-                 shape.with(1, heads));
 }
 
 }  // namespace
@@ -71,14 +56,14 @@ Value Dot::expand(Value a, Value b) const {
 
 TensorType Attention::infer(Value queries, Value keys, Value values, Value mask) const {
   for (const Value operand : {queries, keys, values, mask}) {
-    if (operand) require_float32(operand);
+    if (operand) require_same_dtype(queries, operand);
   }
   const Shape scores = product_shape(queries.shape(), keys.shape());
   if (mask) {
     require(broadcasts_to(mask.shape(), scores), "mask {} does not fit scores {}", mask.shape(),
             scores);
   }
-  return {DType::f32, product_shape(scores, values.shape())};
+  return {queries.dtype(), product_shape(scores, values.shape())};
 }
 
 Value Attention::expand(Value queries, Value keys, Value values, Value mask) const {
@@ -91,29 +76,6 @@ Index Attention::macs(Value queries, Value keys, Value /*values*/, Value /*mask*
                       const Shape& y) const {
   const Index scores = y.with(y.size() - 1, keys.shape().back()).product();
   return scores * (queries.shape().back() + y.back());
-}
-
-Value MultiHeadAttention::expand(Value queries, Value keys, Value values, Value mask) const {
-  const Value q = split_heads(queries, query_heads);
-  const Value k = repeat_heads(split_heads(keys, key_heads), q.shape()[1]);
-  const Value v = repeat_heads(split_heads(values, key_heads), q.shape()[1]);
-  const Value never = literal(q, -math::kInfinity);
-  if (mask && mask.dtype() == DType::boolean) mask = where(mask, literal(q, 0), never);
-  if (mask && mask.rank() > 0) {  // Keys beyond a short mask are not attended to.
-    const Dims none = Dims::filled(mask.rank(), 0);
-    const Index missing = std::max<Index>(k.shape()[2] - mask.shape().back(), 0);
-    mask = pad(mask, none, none.with(mask.rank() - 1, missing), never);
-  }
-  if (causal) {
-    const Value all_masked = broadcast(never, {q.shape()[2], k.shape()[2]});
-    const Value future = make(Triangle{}, {all_masked, integers(q, {1})});
-    mask = mask ? mask + future : future;
-  }
-  const float factor = scale != 0 ? scale : 1 / std::sqrt(static_cast<float>(q.shape()[3]));
-  const Value y = make(Attention{factor, true}, {q, transpose(k, {0, 1, 3, 2}), v, mask});
-  if (queries.rank() == 4) return y;
-  const Shape& shape = y.shape();
-  return reshape(transpose(y, {0, 2, 1, 3}), {shape[0], shape[2], shape[1] * shape[3]});
 }
 
 }  // namespace bitmill

@@ -8,6 +8,7 @@ namespace bitmill {
 /// [..., M, K] by [..., K, N].
 struct MatMul {
   static constexpr std::string_view name = "MatMul";
+  static constexpr bool computes = true;
 
   TensorType infer(Value a, Value b) const;
   void evaluate(const Tensor& a, const Tensor& b, const Tensor& y) const;
@@ -25,6 +26,7 @@ struct Dot {
 /// values [..., K, E] and an optional mask that broadcasts to [..., Q, K].
 struct Attention {
   static constexpr std::string_view name = "Attention";
+  static constexpr bool computes = true;
   float scale = 1;
   bool zero_nan_weights = false;  ///< So a query with every key masked gives zeros.
   void attributes(auto&& visit) {
@@ -35,25 +37,6 @@ struct Attention {
   TensorType infer(Value queries, Value keys, Value values, Value mask) const;
   Value expand(Value queries, Value keys, Value values, Value mask) const;
   Index macs(Value queries, Value keys, Value values, Value mask, const Shape& y) const;
-};
-
-/// Attention over [batch, heads, tokens, depth], or over [batch, tokens, heads * depth] if the head
-/// counts are given. Runs of query heads share a key head. The optional mask is added if it is a
-/// number, and marks the keys to attend to if it is a bool.
-struct MultiHeadAttention {
-  static constexpr std::string_view name = "MultiHeadAttention";
-  Index query_heads = 0;
-  Index key_heads = 0;
-  float scale = 0;  ///< 0 means 1 / sqrt(depth).
-  bool causal = false;
-  void attributes(auto&& visit) {
-    visit("query_heads", query_heads);
-    visit("key_heads", key_heads);
-    visit("scale", scale);
-    visit("causal", causal);
-  }
-
-  Value expand(Value queries, Value keys, Value values, Value mask) const;
 };
 
 /// The batch axes of a stack of matrices.

@@ -87,25 +87,28 @@ void ArgExtreme::evaluate(const Tensor& x, const Tensor& y) const {
   });
 }
 
-TensorType CumSum::infer(Value x, Value axis) const {
+TensorType Accumulate::infer(Value x, Value axis) const {
   require_number(x.dtype());
   require(axis.dtype() == DType::i64, "the axis must be int64, not {}", axis.dtype());
   resolve_axis(to_integer(axis), x.rank());
   return x.type();
 }
 
-void CumSum::evaluate(const Tensor& x, const Tensor& axis, const Tensor& y) const {
+void Accumulate::evaluate(const Tensor& x, const Tensor& axis, const Tensor& y) const {
   const AxisSplit split(x.shape(), resolve_axis(*axis.data<Index>(), x.rank()));
   dispatch_number(x.dtype(), [&]<class T>(Tag<T>) {
     const T* terms = x.data<T>();
     T* sums = y.data<T>();
-    for_each_line(split, [&](Index first, Index /*position*/) {
-      Accumulator<T> sum = 0;
-      for (Index i = 0; i < split.extent; ++i) {
-        const Index at = first + (reverse ? split.extent - 1 - i : i) * split.inner;
-        sums[at] = static_cast<T>(exclusive ? sum : sum + terms[at]);
-        sum += terms[at];
-      }
+    dispatch_reducer<T>(reducer, [&]<class F>(F, Accumulator<T> start) {
+      for_each_line(split, [&](Index first, Index /*position*/) {
+        Accumulator<T> sum = start;
+        for (Index i = 0; i < split.extent; ++i) {
+          const Index at = first + (reverse ? split.extent - 1 - i : i) * split.inner;
+          const Accumulator<T> before =
+              std::exchange(sum, F::apply(sum, Accumulator<T>{terms[at]}));
+          sums[at] = static_cast<T>(exclusive ? before : sum);
+        }
+      });
     });
   });
 }

@@ -9,6 +9,7 @@ namespace bitmill {
 /// The reduced axes stay, with length one.
 struct Reduce {
   static constexpr std::string_view name = "Reduce";
+  static constexpr bool computes = true;
   Reducer reducer = Reducer::sum;
   Dims axes;  ///< Sorted, and not negative.
   void attributes(auto&& visit) {
@@ -40,6 +41,7 @@ struct ReduceOver {
 /// The position of the largest or smallest element along `axis`, which stays with length one.
 struct ArgExtreme {
   static constexpr std::string_view name = "ArgExtreme";
+  static constexpr bool computes = true;
   Index axis = 0;
   bool largest = true;
   bool last_on_tie = false;
@@ -54,13 +56,16 @@ struct ArgExtreme {
   void evaluate(const Tensor& x, const Tensor& y) const;
 };
 
-/// Running sums along the axis that the second input names.
-struct CumSum {
-  static constexpr std::string_view name = "CumSum";
+/// Running sums or products along the axis that the second input names.
+struct Accumulate {
+  static constexpr std::string_view name = "Accumulate";
+  static constexpr bool computes = true;
   static constexpr int first_known_input = 1;
+  Reducer reducer = Reducer::sum;
   bool exclusive = false;
   bool reverse = false;
   void attributes(auto&& visit) {
+    visit("reducer", reducer);
     visit("exclusive", exclusive);
     visit("reverse", reverse);
   }

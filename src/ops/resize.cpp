@@ -57,20 +57,16 @@ float rounded(Resize::Rounding rounding, const Stretch& stretch, float place) {
   return std::ceil(place);
 }
 
-/// The tent, or Keys's cubic.
 double weight_at(const Resize& resize, double distance) {
-  const double d = std::abs(distance);
-  const double a = resize.cubic_coefficient;
-  if (resize.filter == Resize::Filter::linear) return std::max(1 - d, 0.0);
-  if (d <= 1) return ((a + 2) * d - (a + 3)) * d * d + 1;
-  return d < 2 ? a * (((d - 5) * d + 8) * d - 4) : 0;
+  if (resize.filter == Resize::Filter::linear) return std::max(1 - std::abs(distance), 0.0);
+  return cubic_weight(distance, resize.cubic_coefficient);
 }
 
 Value pick_nearest(const Resize& resize, Value x, const Stretch& stretch) {
   const Tensor sources({DType::i64, {stretch.to}});
   for (Index i = 0; Index & source : sources.values<Index>()) {
     const float place = rounded(resize.rounding, stretch, place_of(resize.mapping, stretch, i++));
-    source = std::clamp<Index>(fn::narrow<Index>(place), 0, stretch.from - 1);
+    source = std::clamp<Index>(narrow<Index>(place), 0, stretch.from - 1);
   }
   return make(Gather{stretch.axis}, {x, x.graph().constant(sources)});
 }
@@ -114,7 +110,7 @@ std::vector<Stretch> stretches_of(const Resize& resize, const Shape& shape, Valu
   for (Index i = 0; i < axes.size(); ++i) {
     const auto from = static_cast<float>(shape[axes[i]]);
     const auto number = static_cast<float>(given[i]);
-    const Index to = fn::narrow<Index>(by_size ? given[i] : from * number);
+    const Index to = narrow<Index>(by_size ? given[i] : from * number);
     require(by_size ? to >= 0 && (from > 0 || to == 0) : number > 0,
             "cannot resize axis {} of {} by {}", axes[i], shape, number);
     stretches.push_back({axes[i], shape[axes[i]], to, by_size ? number / from : number});
@@ -123,13 +119,19 @@ std::vector<Stretch> stretches_of(const Resize& resize, const Shape& shape, Valu
     const auto [least, most] = std::ranges::minmax(stretches, {}, &Stretch::scale);
     for (Stretch& stretch : stretches) {
       stretch.scale = resize.fit == Resize::Fit::within ? least.scale : most.scale;
-      stretch.to = fn::narrow<Index>(std::round(stretch.scale * static_cast<float>(stretch.from)));
+      stretch.to = narrow<Index>(std::round(stretch.scale * static_cast<float>(stretch.from)));
     }
   }
   return stretches;
 }
 
 }  // namespace
+
+double cubic_weight(double distance, double a) {
+  const double d = std::abs(distance);
+  if (d <= 1) return ((a + 2) * d - (a + 3)) * d * d + 1;
+  return d < 2 ? a * (((d - 5) * d + 8) * d - 4) : 0;
+}
 
 TensorType Resample::infer(Value x, Value sources, Value /*weights*/) const {
   require_float32(x);

@@ -32,6 +32,7 @@ struct Resize {
   enum class Fit { stretch, within, cover };
 
   static constexpr std::string_view name = "Resize";
+  static constexpr bool computes = true;
   static constexpr int first_known_input = 1;
   Filter filter = Filter::nearest;
   Mapping mapping = Mapping::half_pixel;
@@ -52,5 +53,8 @@ struct Resize {
 
   Value expand(Value x, Value scales, Value sizes, Value axes) const;
 };
+
+/// Keys's cubic filter, whose slope at distance one is `a`.
+double cubic_weight(double distance, double a);
 
 }  // namespace bitmill

@@ -11,25 +11,26 @@ namespace {
 using std::numbers::ln2;
 using std::numbers::pi;
 
-/// e^x, by Taylor's series after taking out a power of two.
-double exp(double x) {
-  x = std::clamp(x, -800.0, 800.0);
-  const double n = std::rint(x / ln2);
-  const double r = x - n * ln2;
+constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
+/// ln 2 is the first, which has few enough bits for exact multiples, plus the second.
+constexpr double kLn2High = 0x1.62e42feep-1;
+constexpr double kLn2Low = 0x1.a39ef35793c76p-33;
+
+/// e^r - 1 for small r, by Taylor's series.
+double small_expm1(double r) {
   double sum = 1;
-  for (int k = 14; k > 0; --k) sum = 1 + sum * r / k;
-  return std::ldexp(sum, static_cast<int>(n));
+  for (int k = 16; k > 1; --k) sum = 1 + sum * r / k;
+  return sum * r;
 }
 
-/// ln x for finite x > 0. With x = 2^n m, ln m = 2 (s + s^3 / 3 + ...) for s = (m - 1) / (m + 1).
-double log(double x) {
-  const int n = std::ilogb(x / 3) + 2;
-  const double m = std::ldexp(x, -n);
-  const double s = (m - 1) / (m + 1);
+/// s + s^3 / 3 + s^5 / 5 + ... for small s: atanh s, or with alternating signs atan s.
+double odd_series(double s, double sign) {
   double sum = 0;
-  for (int k = 23; k > 0; k -= 2) sum = sum * s * s + 1.0 / k;
-  return n * ln2 + 2 * s * sum;
+  for (int k = 25; k > 0; k -= 2) sum = sum * sign * s * s + 1.0 / k;
+  return s * sum;
 }
+
+double log1p(double x) { return std::abs(x) < 0.25 ? 2 * odd_series(x / (2 + x), 1) : log(1 + x); }
 
 /// sin(x + quarters * pi / 2).
 double shifted_sin(double x, int quarters) {
@@ -46,6 +47,27 @@ double shifted_sin(double x, int quarters) {
 
 }  // namespace
 
+double exp(double x) {
+  if (std::isnan(x)) return x;
+  x = std::clamp(x, -800.0, 800.0);
+  const double n = std::rint(x / ln2);
+  return std::ldexp(1 + small_expm1(x - n * kLn2High - n * kLn2Low), static_cast<int>(n));
+}
+
+double expm1(double x) { return std::abs(x) < 0.5 ? small_expm1(x) : exp(x) - 1; }
+
+// With x = 2^n m and m near 1, ln m = 2 atanh((m - 1) / (m + 1)).
+double log(double x) {
+  if (!std::isnormal(x) || x < 0) return std::log(x);  // Infinite or NaN, which C defines exactly.
+  int n = 0;
+  double m = std::frexp(x, &n);
+  if (m < 0.75) {
+    m *= 2;
+    --n;
+  }
+  return n * ln2 + 2 * odd_series((m - 1) / (m + 1), 1);
+}
+
 double pow(double base, double exponent) {
   // At zero, infinity and NaN, C defines the result exactly.
   if (!std::isnormal(base) || !std::isfinite(exponent)) return std::pow(base, exponent);
@@ -57,12 +79,42 @@ double pow(double base, double exponent) {
     }
     return exponent < 0 ? 1 / power : power;
   }
-  if (base < 0 && !whole) return std::numeric_limits<double>::quiet_NaN();
+  if (base < 0 && !whole) return kNaN;
   const double size = exp(exponent * log(std::abs(base)));
   return base < 0 && std::fmod(exponent, 2) != 0 ? -size : size;
 }
 
 double sin(double x) { return shifted_sin(x, 0); }
 double cos(double x) { return shifted_sin(x, 1); }
+double tan(double x) { return sin(x) / cos(x); }
+
+double atan(double x) {
+  if (std::abs(x) > 1) return std::copysign(pi / 2, x) - atan(1 / x);
+  for (int halving = 0; halving < 2; ++halving) x /= 1 + std::sqrt(1 + x * x);
+  return 4 * odd_series(x, -1);
+}
+
+double asin(double x) { return atan(x / std::sqrt((1 - x) * (1 + x))); }
+double acos(double x) { return 2 * atan(std::sqrt((1 - x) / (1 + x))); }
+
+double sinh(double x) { return (expm1(x) - expm1(-x)) / 2; }
+double cosh(double x) { return (exp(x) + exp(-x)) / 2; }
+
+double tanh(double x) {
+  const double t = expm1(-2 * std::abs(x));
+  return std::copysign(t / (t + 2), x);
+}
+
+double asinh(double x) {
+  const double a = std::abs(x);
+  return std::copysign(a > 1e8 ? log(a) + ln2 : log1p(a + a * a / (1 + std::sqrt(1 + a * a))), x);
+}
+
+double acosh(double x) {
+  if (x < 1) return kNaN;
+  return x > 1e8 ? log(x) + ln2 : log1p(x - 1 + std::sqrt((x - 1) * (x + 1)));
+}
+
+double atanh(double x) { return (log1p(x) - log1p(-x)) / 2; }
 
 }  // namespace bitmill::series

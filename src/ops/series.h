@@ -4,8 +4,21 @@
 
 namespace bitmill::series {
 
+double exp(double x);
+double expm1(double x);
+double log(double x);
 double pow(double base, double exponent);
 double sin(double x);
 double cos(double x);
+double tan(double x);
+double asin(double x);
+double acos(double x);
+double atan(double x);
+double sinh(double x);
+double cosh(double x);
+double tanh(double x);
+double asinh(double x);
+double acosh(double x);
+double atanh(double x);
 
 }  // namespace bitmill::series

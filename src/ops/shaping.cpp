@@ -52,7 +52,7 @@ Value Range::expand(Value start, Value limit, Value step) const {
     const T delta = read(step);
     require(delta != 0, "the step is zero");
     const double count = std::ceil(static_cast<double>(read(limit) - first) / delta);
-    range = Tensor({start.dtype(), {std::max<Index>(fn::narrow<Index>(count), 0)}});
+    range = Tensor({start.dtype(), {std::max<Index>(narrow<Index>(count), 0)}});
     for (Index i = 0; T & element : range.values<T>()) {
       element = static_cast<T>(first + static_cast<T>(i++) * delta);
     }

@@ -22,6 +22,7 @@ struct ShapeOf {
 /// start, start + step, ..., short of `limit`.
 struct Range {
   static constexpr std::string_view name = "Range";
+  static constexpr bool computes = true;
   static constexpr int first_known_input = 0;
 
   Value expand(Value start, Value limit, Value step) const;

@@ -25,8 +25,10 @@ struct Computation {
 /// kept.
 class Sweep {
  public:
-  Sweep(Graph& graph, const Rules& rules, std::map<std::string_view, int>& fired)
+  Sweep(Graph& graph, const Rules& rules, std::size_t most_nodes,
+        std::map<std::string_view, int>& fired)
       : graph_(graph),
+        most_nodes_(most_nodes),
         rules_(rules),
         fired_(fired),
         schedule_(graph.schedule()),
@@ -75,7 +77,7 @@ class Sweep {
       seen_.erase(entry);
       seen_.insert(&node);
     }
-    if (node.is_leaf()) return;
+    if (node.is_leaf() || graph_.nodes().size() > most_nodes_) return;
     for (const Rule& rule : rules_) {
       if (try_rule(rule, node.result())) return;
     }
@@ -125,6 +127,7 @@ class Sweep {
   }
 
   Graph& graph_;
+  std::size_t most_nodes_;
   const Rules& rules_;
   std::map<std::string_view, int>& fired_;
   std::vector<Node*> schedule_;
@@ -151,7 +154,9 @@ const Rules& all_rules() {
 
 std::map<std::string_view, int> rewrite(Graph& graph, const Rules& rules) {
   std::map<std::string_view, int> fired;
-  while (Sweep(graph, rules, fired).run()) {
+  // Far more than rules ever need. If two of them undo each other, the graph is still right.
+  const std::size_t most_nodes = 32 * graph.nodes().size() + 1000;
+  while (Sweep(graph, rules, most_nodes, fired).run()) {
   }
   return fired;
 }

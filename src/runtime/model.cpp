@@ -36,10 +36,24 @@ void check(const TensorInfo& expected, const TensorType& given) {
   given.bytes();  // Throws if it is too large.
 }
 
-void append_steps(const Plan& plan, RunReport& report) {
+double seconds_since(std::chrono::steady_clock::time_point start) {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+std::vector<Tensor> pick(const std::vector<Tensor>& tensors,
+                         const std::vector<std::size_t>& places) {
+  std::vector<Tensor> picked;
+  picked.reserve(places.size());
+  for (const std::size_t place : places) picked.push_back(tensors[place]);
+  return picked;
+}
+
+/// `seconds` has one entry for each step, or none.
+void append_steps(const Plan& plan, const std::vector<double>& seconds, RunReport& report) {
   for (const Step& step : plan.steps) {
     StepReport& entry = report.steps.emplace_back(StepReport{
         {step.ops.begin(), step.ops.end()}, {}, step.kernel, "cpu", step.output, step.macs});
+    if (!seconds.empty()) entry.seconds = seconds[&step - plan.steps.data()];
     for (const OriginPtr& origin : step.origins) {
       if (origin && std::ranges::count(entry.nodes, origin->name) == 0)
         entry.nodes.push_back(origin->name);
@@ -75,16 +89,7 @@ class Model::Impl {
   }
 
   std::vector<Tensor> run(const NamedTensors& named, RunReport* report) {
-    std::vector<Tensor> values = in_order(named);
-    std::vector<double> seconds;
-    for (std::shared_ptr<const Source> source = source_; source;) {
-      const std::shared_ptr<const CompiledStage> stage = plans_.find(source, values);
-      values = executor.run(stage->plan, values, report == nullptr ? nullptr : &seconds);
-      if (report != nullptr) append_steps(stage->plan, *report);
-      source = stage->rest;
-    }
-    for (std::size_t i = 0; i < seconds.size(); ++i) report->steps[i].seconds = seconds[i];
-    return values;
+    return run(source_, in_order(named), report);
   }
 
   std::shared_ptr<const CompiledStage> compile(const std::vector<TensorType>& types) {
@@ -103,6 +108,46 @@ class Model::Impl {
   Executor executor;
 
  private:
+  std::vector<Tensor> run(SourcePtr source, std::vector<Tensor> values, RunReport* report) {
+    for (;;) {
+      const std::shared_ptr<const CompiledStage> stage = plans_.find(source, values);
+      std::vector<double> seconds;
+      std::vector<Tensor> results =
+          executor.run(stage->plan, values, report == nullptr ? nullptr : &seconds);
+      if (report != nullptr) append_steps(stage->plan, seconds, *report);
+      if (!stage->sequel) return results;
+
+      values.insert(values.end(), results.begin(), results.end());
+      for (const Sequel::Call& call : stage->sequel->calls) {
+        results = run(call, pick(values, call.arguments), report);
+        values.insert(values.end(), results.begin(), results.end());
+      }
+      values = pick(values, stage->sequel->arguments);
+      source = stage->sequel->rest;
+    }
+  }
+
+  /// A call is reported as one step, whatever runs inside it.
+  std::vector<Tensor> run(const Sequel::Call& call, const std::vector<Tensor>& inputs,
+                          RunReport* report) {
+    const auto start = std::chrono::steady_clock::now();
+    std::vector<Tensor> results = within(describe(call.origin), [&] {
+      return call.op.run(inputs, [this](const SourcePtr& body, std::vector<Tensor> values) {
+        return run(body, std::move(values), nullptr);
+      });
+    });
+    if (report != nullptr) {
+      report->steps.push_back({{std::string(call.op.label())},
+                               {call.origin->name},
+                               "call",
+                               "cpu",
+                               results[0].type(),
+                               0,
+                               seconds_since(start)});
+    }
+    return results;
+  }
+
   /// With fixed shapes, all the work and every error that can come before the first run come now.
   /// If only a batch and a sequence length are open, a plan for ones at least packs the weights,
   /// whose layout does not depend on those two.
@@ -118,7 +163,7 @@ class Model::Impl {
     const bool is_static = std::ranges::all_of(imported.inputs, &TensorInfo::is_static);
     try {
       const std::shared_ptr<const CompiledStage> stage = compile(types);
-      for (std::size_t i = 0; is_static && !stage->rest && i < imported.outputs.size(); ++i) {
+      for (std::size_t i = 0; is_static && !stage->sequel && i < imported.outputs.size(); ++i) {
         imported.outputs[i].shape = stage->plan.outputs[i].shape;  // Files often leave it out.
       }
     } catch (const Error&) {
@@ -152,7 +197,7 @@ class Model::Impl {
     return inputs;
   }
 
-  std::shared_ptr<const Source> source_;
+  SourcePtr source_;
   PlanCache plans_;
 };
 
@@ -183,8 +228,8 @@ RunReport Model::profile(const NamedTensors& inputs) const {
 
 RunReport Model::inspect(const std::vector<TensorType>& inputs) const {
   const auto stage = for_model(impl_->path, [&] { return impl_->compile(inputs); });
-  RunReport report{.complete = !stage->rest};
-  append_steps(stage->plan, report);
+  RunReport report{.complete = !stage->sequel};
+  append_steps(stage->plan, {}, report);
   return report;
 }
 
@@ -202,9 +247,7 @@ double measure_peak_macs() {
   for (int attempt = 0; attempt < 10; ++attempt) {
     const auto start = std::chrono::steady_clock::now();
     const auto macs = static_cast<double>(kernels.exercise(500'000));
-    best = std::max(
-        best,
-        macs / std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+    best = std::max(best, macs / seconds_since(start));
   }
   return best;
 }

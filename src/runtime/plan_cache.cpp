@@ -6,6 +6,13 @@
 
 namespace bitmill {
 
+namespace {
+
+/// The whole cache has room for the allowances of this many graphs: stages, and bodies of loops.
+constexpr std::size_t kGraphs = 8;
+
+}  // namespace
+
 bool PlanCache::Entry::fits(const Source& other, std::span<const Tensor> others) const {
   if (source.get() != &other) return false;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
@@ -16,7 +23,7 @@ bool PlanCache::Entry::fits(const Source& other, std::span<const Tensor> others)
   return true;
 }
 
-std::shared_ptr<const CompiledStage> PlanCache::find(const std::shared_ptr<const Source>& source,
+std::shared_ptr<const CompiledStage> PlanCache::find(const SourcePtr& source,
                                                      std::span<const Tensor> inputs) {
   const std::lock_guard lock(mutex_);
   const auto found = std::ranges::find_if(
@@ -28,10 +35,15 @@ std::shared_ptr<const CompiledStage> PlanCache::find(const std::shared_ptr<const
 
   Entry entry{source, {}, std::make_shared<CompiledStage>(compile(*source, inputs))};
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    entry.inputs.push_back(source->needs_value(i) ? inputs[i] : Tensor(inputs[i].type(), nullptr));
+    entry.inputs.push_back(source->needs_value(i) ? own_copy(inputs[i])
+                                                  : Tensor(inputs[i].type(), nullptr));
   }
   entries_.push_front(entry);
-  if (entries_.size() > capacity_) entries_.pop_back();
+  // Each graph has its own allowance, so that a loop through many shapes cannot evict its caller.
+  std::size_t count = 0;
+  entries_.remove_if(
+      [&](const Entry& other) { return other.source == source && ++count > capacity_; });
+  if (entries_.size() > kGraphs * capacity_) entries_.pop_back();
   weights_.forget_unused();
   return entry.stage;
 }
@@ -40,10 +52,10 @@ CompiledStage PlanCache::compile(const Source& source, std::span<const Tensor> i
   const Stage stage = specialise(source, inputs);
   Graph& graph = *stage.graph;
   if (!backend_) {
-    return {PlanBuilder::build(graph, leave_unfused(graph), Backend(), weights_, 1), stage.rest};
+    return {PlanBuilder::build(graph, leave_unfused(graph), Backend(), weights_, 1), stage.sequel};
   }
   rewrite(graph);
-  return {PlanBuilder::build(graph, fuse(graph), *backend_, weights_, threads_), stage.rest};
+  return {PlanBuilder::build(graph, fuse(graph), *backend_, weights_, threads_), stage.sequel};
 }
 
 }  // namespace bitmill

@@ -14,7 +14,7 @@ namespace bitmill {
 /// One stage of a model, compiled for its inputs.
 struct CompiledStage {
   Plan plan;
-  std::shared_ptr<const Source> rest;  ///< Takes the plan's outputs; null after the last stage.
+  std::optional<Sequel> sequel;
 };
 
 /// Compiles stages on demand, and keeps those that were used last.
@@ -24,12 +24,12 @@ class PlanCache {
   PlanCache(std::unique_ptr<Backend> backend, int threads, std::size_t capacity)
       : backend_(std::move(backend)), threads_(threads), capacity_(capacity) {}
 
-  std::shared_ptr<const CompiledStage> find(const std::shared_ptr<const Source>& source,
+  std::shared_ptr<const CompiledStage> find(const SourcePtr& source,
                                             std::span<const Tensor> inputs);
 
  private:
   struct Entry {
-    std::shared_ptr<const Source> source;
+    SourcePtr source;
     std::vector<Tensor> inputs;  ///< With elements only where they decide shapes.
     std::shared_ptr<const CompiledStage> stage;
 

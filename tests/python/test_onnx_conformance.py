@@ -8,6 +8,7 @@ import bitmill
 import numpy as np
 import onnx
 import pytest
+from bitmill import onnx_backend
 from onnx.backend.test.case.node import collect_testcases
 from support import run_onnxruntime
 
@@ -20,8 +21,10 @@ with warnings.catch_warnings():
 DISPUTED = re.compile(
     # The case counts a window's overhang in the divisor, which PyTorch does not do either.
     r"averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
-    # The spelled-out formula needs 1 + 3e-8, which float32 cannot hold.
-    r"|logsoftmax_small_log_probability_float32.*expanded(_ver18)?$"
+    # The spelled-out formula adds to 1 less than the type can hold.
+    r"|logsoftmax_small_log_probability_float(32|64).*expanded(_ver18)?$"
+    # The case rounds to float16 at each step, and so is further from the exact result than we are.
+    r"|attention_4d_causal_fp16_expanded"
 )
 
 
@@ -31,19 +34,18 @@ def to_array(value):
 
 def answer(case, folder, optimize):
     """Whether bitmill ran the case. It raises if an answer is wrong, or a refusal unclear."""
-    path = folder / f"{case.name}.onnx"
-    onnx.save(case.model, path)
     for inputs, expected in case.data_sets:
+        inputs = list(map(to_array, inputs))
         try:
-            model = bitmill.load(path, threads=1, optimize=optimize)
-            feed = {i.name: to_array(x) for i, x in zip(model.inputs, inputs, strict=True)}
-            outputs = model.run(feed)
+            outputs = onnx_backend.run_model(case.model, inputs, optimize=optimize)
         except bitmill.Error as error:
             assert "supported" in str(error)
             return False
         if DISPUTED.search(case.name):
-            expected = run_onnxruntime(path, feed)
-        for got, wanted in zip(outputs.values(), map(to_array, expected), strict=True):
+            onnx.save(case.model, folder / "m.onnx")
+            names = [declared.name for declared in case.model.graph.input]
+            expected = run_onnxruntime(folder / "m.onnx", dict(zip(names, inputs, strict=True)))
+        for got, wanted in zip(outputs, map(to_array, expected), strict=True):
             assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype), case.name
             np.testing.assert_allclose(got, wanted, case.rtol, case.atol, err_msg=case.name)
     return True
@@ -54,4 +56,5 @@ def test_no_case_is_answered_wrongly(optimize, tmp_path, cli):
     answered = [case for case in CASES if answer(case, tmp_path, optimize)]
     print(f"answered {len(answered)} of {len(CASES)}")
     exercised = {node.op_type for case in answered for node in case.model.graph.node}
-    assert set(json.loads(cli("ops", "--json").stdout)["onnx"]) == exercised
+    listed = json.loads(cli("ops", "--json").stdout)["onnx"]
+    assert {name for name in listed if "." not in name} == exercised

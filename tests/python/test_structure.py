@@ -16,7 +16,7 @@ USES = {
     "plan": ["fuse"],
     "cpu": ["plan"],
     "runtime": ["formats", "rewrite", "cpu"],
-    "cli": ["ops"],
+    "cli": ["graph"],
     "python": ["core"],
 }
 

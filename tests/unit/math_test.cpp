@@ -81,6 +81,17 @@ TEST(Math, SeriesMatchTheCLibrary) {
     const double y = i % 4 == 0 ? std::round(9 * unit(random)) : 9 * unit(random);
     ASSERT_NEAR(series::sin(x), std::sin(x), 1e-15);
     ASSERT_NEAR(series::cos(x), std::cos(x), 1e-15);
+    const double small = std::fmod(x, 1);
+    const double large = 1 + std::abs(x);
+    for (const double ratio :
+         {series::exp(y) / std::exp(y), series::expm1(small) / std::expm1(small),
+          series::log(large) / std::log(large), series::atan(x) / std::atan(x),
+          series::asin(small) / std::asin(small), series::acos(small) / std::acos(small),
+          series::sinh(small) / std::sinh(small), series::cosh(y) / std::cosh(y),
+          series::tanh(x) / std::tanh(x), series::asinh(x) / std::asinh(x),
+          series::acosh(large) / std::acosh(large), series::atanh(small) / std::atanh(small)}) {
+      ASSERT_NEAR(ratio, 1, 1e-14) << x << ", " << y;
+    }
     ASSERT_NEAR(series::pow(std::abs(x), y) / std::pow(std::abs(x), y), 1, 1e-13);
   }
   EXPECT_EQ(series::pow(-2, 3), -8);

@@ -199,6 +199,15 @@ TEST(Rules, HoldBackWhenAPreconditionFails) {
   for (const Example& example : kHeldBack) EXPECT_FALSE(fires(example)) << example.rule;
 }
 
+TEST(Rules, ThatUndoEachOtherStillEnd) {
+  Graph graph;
+  graph.outputs = {sigmoid(graph.input(TensorType{DType::f32, {4}}))};
+  const Pattern x;
+  const auto fired =
+      rewrite(graph, {rule("to", sigmoid(x), gelu(x)), rule("fro", gelu(x), sigmoid(x))});
+  EXPECT_GT(fired.at("fro"), 100);
+}
+
 TEST(Rules, EqualComputationsMerge) {
   Graph graph;
   const Value x = graph.input(TensorType{DType::f32, {4}});

@@ -2,6 +2,7 @@
 #include <numbers>
 
 #include "formats/onnx/operators.h"
+#include "ops/einsum.h"
 #include "ops/notation.h"
 #include "ops/reduction.h"
 #include "ops/shaping.h"
@@ -27,6 +28,38 @@ Value chain(N node) {
   Value result;
   for (const Value x : node.inputs()) result = result ? function_of<F>(result, x) : x;
   return result;
+}
+
+Value bit_shift(N node) {
+  const bool left = node.choice<bool>("direction", {{"LEFT", true}, {"RIGHT", false}});
+  return left ? function<fn::ShiftLeft>(node) : function<fn::ShiftRight>(node);
+}
+
+Value cosine_window(N node, double mean, double first, double second) {
+  const Value size = convert(make(Squeeze{}, {node.input(), {}}), DType::f64);
+  const Value steps = make(Range{}, {literal(size, 0), size, literal(size, 1)});
+  const Value angle =
+      steps * (2 * std::numbers::pi) / (size - (node.flag("periodic", true) ? 0 : 1));
+  const auto cosine = function_of<fn::Cos>;
+  return convert(mean - first * cosine(angle) + second * cosine(2 * angle),
+                 to_dtype(node.integer("output_datatype", 1)));
+}
+
+Value hamming_window(N node) {
+  if (node.opset < 29) return cosine_window(node, 25.0 / 46, 21.0 / 46, 0);
+  return cosine_window(node, node.real("alpha", 0.54F), node.real("beta", 0.46F), 0);
+}
+
+Value shrink(N node) {
+  const Value x = node.input();
+  return where(less(node.real("lambd", 0.5F), absolute(x)),
+               x - function_of<fn::Sign>(x) * node.real("bias", 0), 0);
+}
+
+template <Reducer R>
+Value running(N node) {
+  return make(Accumulate{R, node.flag("exclusive"), node.flag("reverse")},
+              {node.input(), convert(node.input(1), DType::i64)});
 }
 
 Value clip(N node) {
@@ -101,10 +134,22 @@ Value arg_extreme(N node) {
 Translations math_operators() {
   return {
       {"Abs", function<fn::Abs>},
+      {"Acos", function<fn::Acos>},
+      {"Acosh", function<fn::Acosh>},
       {"Add", function<fn::Add>},
       {"And", function<fn::And>},
       {"ArgMax", arg_extreme<true>},
       {"ArgMin", arg_extreme<false>},
+      {"Asin", function<fn::Asin>},
+      {"Asinh", function<fn::Asinh>},
+      {"Atan", function<fn::Atan>},
+      {"Atanh", function<fn::Atanh>},
+      {"BitShift", bit_shift},
+      {"BitwiseAnd", function<fn::BitwiseAnd>},
+      {"BitwiseNot", [](N n) { return -n.input() - 1; }},
+      {"BitwiseOr", function<fn::BitwiseOr>},
+      {"BitwiseXor", function<fn::BitwiseXor>},
+      {"BlackmanWindow", [](N n) { return cosine_window(n, 0.42, 0.5, 0.08); }},
       {"Ceil", [](N n) { return -function_of<fn::Floor>(-n.input()); }},
       {"Celu",
        [](N n) {
@@ -112,20 +157,22 @@ Translations math_operators() {
        }},
       {"Clip", clip},
       {"Cos", function<fn::Cos>},
-      {"CumSum",
-       [](N n) {
-         return make(CumSum{n.flag("exclusive"), n.flag("reverse")},
-                     {n.input(), convert(n.input(1), DType::i64)});
-       }},
+      {"Cosh", function<fn::Cosh>},
+      {"CumProd", running<Reducer::product>},
+      {"CumSum", running<Reducer::sum>},
       {"Div", function<fn::Divide>},
+      {"Einsum", [](N n) { return make(Einsum{std::string(n.text("equation"))}, n.inputs()); }},
       {"Elu", [](N n) { return function_of<fn::Elu>(n.input(), n.real("alpha", 1)); }},
       {"Equal", function<fn::Equal>},
       {"Erf", function<fn::Erf>},
       {"Exp", function<fn::Exp>},
+      {"Expm1", function<fn::Expm1>},
       {"Floor", function<fn::Floor>},
       {"Gelu", gelu_exact_or_tanh},
       {"Greater", swapped<fn::Less>},
       {"GreaterOrEqual", swapped<fn::LessEqual>},
+      {"HammingWindow", hamming_window},
+      {"HannWindow", [](N n) { return cosine_window(n, 0.5, 0.5, 0); }},
       {"HardSigmoid",
        [](N n) { return clamp(n.input() * n.real("alpha", 0.2F) + n.real("beta", 0.5F), 0, 1); }},
       {"HardSwish", function<fn::HardSwish>},
@@ -162,15 +209,18 @@ Translations math_operators() {
       {"Relu", [](N n) { return clamp(n.input(), 0, math::kInfinity); }},
       {"Round", function<fn::Round>},
       {"Selu", selu},
+      {"Shrink", shrink},
       {"Sigmoid", function<fn::Sigmoid>},
       {"Sign", function<fn::Sign>},
       {"Sin", function<fn::Sin>},
+      {"Sinh", function<fn::Sinh>},
       {"Softplus", function<fn::SoftPlus>},
       {"Softsign", [](N n) { return n.input() / (1 + absolute(n.input())); }},
       {"Sqrt", function<fn::Sqrt>},
       {"Sub", function<fn::Subtract>},
       {"Sum", chain<fn::Add>},
       {"Swish", [](N n) { return n.input() * sigmoid(n.input() * n.real("alpha", 1)); }},
+      {"Tan", function<fn::Tan>},
       {"Tanh", function<fn::Tanh>},
       {"ThresholdedRelu",
        [](N n) { return where(less(n.real("alpha", 1), n.input()), n.input(), 0); }},

@@ -1,7 +1,9 @@
 // ONNX's layers. ONNX puts channels first and bitmill last, so each moves that axis and moves it
 // back; the rewrite rules cancel the moves between layers.
 #include "formats/onnx/operators.h"
+#include "ops/attention.h"
 #include "ops/convolution.h"
+#include "ops/indexing.h"
 #include "ops/movement.h"
 #include "ops/normalization.h"
 #include "ops/notation.h"
@@ -16,20 +18,6 @@ namespace {
 using N = NodeReader&;
 
 Value plus_optional(Value x, Value bias) { return bias ? x + bias : x; }
-
-Window window_of(N node) {
-  using Padding = Window::Padding;
-  Window window{node.dims("strides"), node.dims("dilations")};
-  window.padding = node.choice<Padding>("auto_pad", {{"NOTSET", Padding::given},
-                                                     {"", Padding::given},
-                                                     {"VALID", Padding::given},
-                                                     {"SAME_UPPER", Padding::same_upper},
-                                                     {"SAME_LOWER", Padding::same_lower}});
-  const Dims pads = node.dims("pads");
-  window.before = pads.first(pads.size() / 2);
-  window.after = pads.from(pads.size() / 2);
-  return window;
-}
 
 Value convolve(N node, const Op& op) {
   const Value weights = node.input(1);
@@ -48,13 +36,22 @@ Value conv_transpose(N node) {
                                         node.dims("output_padding"), node.dims("output_shape")});
 }
 
-template <Reducer R>
-Value pool(N node) {
+Value pool_of(N node, Reducer reducer, Value x) {
   node.ignore("storage_order");  // Of the indices, an output that is not supported.
-  Pool op{R, node.dims("kernel_shape"), window_of(node), node.flag("count_include_pad")};
+  Pool op{reducer, node.dims("kernel_shape"), window_of(node), node.flag("count_include_pad")};
   require(!op.kernel.empty(), "attribute kernel_shape is missing");
   op.window.round_up = node.flag("ceil_mode");
-  return channels_first(make(op, {channels_last(node.input())}));
+  return channels_first(make(op, {channels_last(x)}));
+}
+
+template <Reducer R>
+Value pool(N node) {
+  return pool_of(node, R, node.input());
+}
+
+Value lp_pool(N node) {
+  const auto p = static_cast<double>(node.integer("p", 2));
+  return power(pool_of(node, Reducer::sum, power(absolute(node.input()), p)), 1 / p);
 }
 
 template <Reducer R>
@@ -118,6 +115,12 @@ Value local_response_norm(N node) {
   return channels_first(make(op, {channels_last(node.input())}));
 }
 
+Value mean_variance_norm(N node) {
+  const Value axes = node.has("axes") ? node.constant("axes") : integers(node.input(), {0, 2, 3});
+  const Value centred = node.input() - make(ReduceOver{Reducer::mean}, {node.input(), axes});
+  return centred / (square_root(make(ReduceOver{Reducer::mean}, {centred * centred, axes})) + 1e-9);
+}
+
 Value lp_norm(N node) {
   const Value x = node.input();
   const Index p = node.integer("p", 2);
@@ -134,16 +137,25 @@ Value softmax(N node) {
   return make(SoftmaxAlong{node.integer("axis", flattens ? 1 : -1), flattens, Log}, node.inputs());
 }
 
-Value attention(N node) {
+Values attention(N node) {
   node.ignore("qk_matmul_output_mode");  // Of an output that is not supported.
   node.only("softmax_precision", 1);
-  if (node.real("softcap", 0) != 0) unsupported("attribute softcap is not supported");
-  for (const std::size_t cache : {4, 5, 6}) {
-    if (node.optional_input(cache)) unsupported("key and value caches are not supported");
-  }
+  if (node.optional_input(6)) unsupported("input nonpad_kv_seqlen is not supported");
   const MultiHeadAttention op{node.integer("q_num_heads", 0), node.integer("kv_num_heads", 0),
-                              node.real("scale", 0), node.flag("is_causal")};
-  return make(op, {node.input(0), node.input(1), node.input(2), node.optional_input(3)});
+                              node.real("scale", 0), node.real("softcap", 0),
+                              node.flag("is_causal")};
+  return node.graph.add(op, {node.input(0), node.input(1), node.input(2), node.optional_input(3),
+                             node.optional_input(4), node.optional_input(5)});
+}
+
+Value rotary_embedding(N node) {
+  const auto table = [&](std::size_t index) {
+    return node.optional_input(3) ? make(Gather{0}, {node.input(index), node.input(3)})
+                                  : node.input(index);
+  };
+  node.ignore("rotary_embedding_dim");  // The tables say the same.
+  return make(Rotary{node.integer("num_heads", 0), node.flag("interleaved")},
+              {node.input(), table(1), table(2)});
 }
 
 Resize::Filter filter_of(N node) {
@@ -188,6 +200,20 @@ Value resize(N node) {
 
 }  // namespace
 
+Window window_of(NodeReader& node) {
+  using Padding = Window::Padding;
+  Window window{node.dims("strides"), node.dims("dilations")};
+  window.padding = node.choice<Padding>("auto_pad", {{"NOTSET", Padding::given},
+                                                     {"", Padding::given},
+                                                     {"VALID", Padding::given},
+                                                     {"SAME_UPPER", Padding::same_upper},
+                                                     {"SAME_LOWER", Padding::same_lower}});
+  const Dims pads = node.dims("pads");
+  window.before = pads.first(pads.size() / 2);
+  window.after = pads.from(pads.size() / 2);
+  return window;
+}
+
 Translations network_operators() {
   return {
       {"Attention", attention},
@@ -206,11 +232,14 @@ Translations network_operators() {
       {"LayerNormalization", layer_norm},
       {"LogSoftmax", softmax<true>},
       {"LpNormalization", lp_norm},
+      {"LpPool", lp_pool},
       {"LRN", local_response_norm},
       {"MatMul", [](N n) { return make(Dot{}, n.inputs()); }},
       {"MaxPool", pool<Reducer::max>},
+      {"MeanVarianceNormalization", mean_variance_norm},
       {"Resize", resize},
       {"RMSNormalization", [](N n) { return normalized(n, false); }},
+      {"RotaryEmbedding", rotary_embedding},
       {"Softmax", softmax<false>},
       {"Upsample", upsample},
   };

@@ -16,9 +16,11 @@ Value NodeReader::optional_input(std::size_t index) const {
   return index < inputs_.size() ? inputs_[index] : Value();
 }
 
-Values NodeReader::inputs() const {
-  Values all{input()};
-  while (all.size() < inputs_.size()) all.push_back(input(all.size()));
+Values NodeReader::inputs() const { return inputs_.empty() ? Values{input()} : inputs_from(0); }
+
+Values NodeReader::inputs_from(std::size_t first) const {
+  Values all;
+  for (std::size_t i = first; i < inputs_.size(); ++i) all.push_back(input(i));
   return all;
 }
 
@@ -61,10 +63,30 @@ float NodeReader::real(std::string_view name, float fallback) {
   return attribute->reals[0];
 }
 
-Dims NodeReader::dims(std::string_view name) {
+std::vector<Index> NodeReader::integers(std::string_view name) {
   const AttributeProto* attribute = find(name, Type::integers);
-  if (attribute == nullptr) return {};
-  return {attribute->integers.begin(), attribute->integers.end()};
+  return attribute == nullptr ? std::vector<Index>() : attribute->integers;
+}
+
+Dims NodeReader::dims(std::string_view name) {
+  const std::vector<Index> values = integers(name);
+  return {values.begin(), values.end()};
+}
+
+std::vector<std::string_view> NodeReader::texts(std::string_view name) {
+  const AttributeProto* attribute = find(name, Type::texts);
+  return attribute == nullptr ? std::vector<std::string_view>() : attribute->texts;
+}
+
+std::string_view NodeReader::text(std::string_view name) {
+  const std::vector<std::string_view> given = texts(name);
+  require(given.size() == 1, "attribute {} must be one text", name);
+  return given[0];
+}
+
+Body NodeReader::body(std::string_view name) {
+  require(has(name), "attribute {} is missing", name);
+  return scope_.read_body(*find(name, Type::graph)->graph);
 }
 
 Value NodeReader::constant(std::string_view name) {
@@ -79,7 +101,7 @@ Value NodeReader::constant(std::string_view name) {
     case Type::reals:
       return list(attribute->reals);
     case Type::tensor:
-      return graph.constant(tensors_.read(attribute->tensor));
+      return graph.constant(scope_.tensors().read(*attribute->tensor));
     default:
       fail("attribute {} has the wrong type", name);
   }

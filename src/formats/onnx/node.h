@@ -7,16 +7,38 @@
 
 #include "formats/onnx/proto.h"
 #include "formats/onnx/tensors.h"
-#include "graph/graph.h"
+#include "graph/stage.h"
 
 namespace bitmill::onnx {
+
+/// A graph attribute. Its inputs are those that it declares, then one for each captured value.
+struct Body {
+  std::shared_ptr<Source> source;
+  Values captured;
+  const GraphProto* proto;
+};
+
+/// Where a node stands.
+class Scope {
+ public:
+  virtual ~Scope() = default;
+
+  virtual Graph& graph() const = 0;
+  virtual TensorReader& tensors() const = 0;
+  virtual Index opset() const = 0;
+  virtual Body read_body(const GraphProto& proto) = 0;
+};
 
 /// A node as an operator's translation sees it. It notes which attributes were asked for, so that
 /// any other is an error and not a silent guess.
 class NodeReader {
  public:
-  NodeReader(const NodeProto& node, Values inputs, Index opset, Graph& graph, TensorReader& tensors)
-      : opset(opset), graph(graph), node_(node), inputs_(std::move(inputs)), tensors_(tensors) {}
+  NodeReader(const NodeProto& node, Values inputs, Scope& scope)
+      : opset(scope.opset()),
+        graph(scope.graph()),
+        node_(node),
+        inputs_(std::move(inputs)),
+        scope_(scope) {}
 
   const Index opset;
   Graph& graph;
@@ -26,6 +48,7 @@ class NodeReader {
   Value optional_input(std::size_t index) const;
   /// All of them; there must be at least one.
   Values inputs() const;
+  Values inputs_from(std::size_t first) const;
   int output_count() const { return static_cast<int>(node_.outputs.size()); }
 
   bool has(std::string_view name) const;
@@ -33,8 +56,12 @@ class NodeReader {
   Index integer(std::string_view name, Index fallback);
   bool flag(std::string_view name, bool fallback = false);
   float real(std::string_view name, float fallback);
-  /// Empty if it is absent.
+  /// These three are empty if it is absent.
+  std::vector<Index> integers(std::string_view name);
   Dims dims(std::string_view name);
+  std::vector<std::string_view> texts(std::string_view name);
+  std::string_view text(std::string_view name);
+  Body body(std::string_view name);
   /// A tensor attribute, or a list of numbers, as a constant; null if it is absent.
   Value constant(std::string_view name);
   /// An operand that was an attribute before opset `moved_in`, and is input `index` since.
@@ -43,11 +70,11 @@ class NodeReader {
   /// What a text attribute stands for. The first option is the default.
   template <class T>
   T choice(std::string_view name, std::initializer_list<std::pair<std::string_view, T>> options) {
-    const AttributeProto* attribute = find(name, AttributeProto::Type::text);
+    const std::vector<std::string_view> given = texts(name);
     for (const auto& [text, meaning] : options) {
-      if (attribute == nullptr || attribute->text == text) return meaning;
+      if (given.empty() || given[0] == text) return meaning;
     }
-    unsupported("attribute {}='{}' is not supported", name, attribute->text);
+    unsupported("attribute {}='{}' is not supported", name, given[0]);
   }
 
   /// Accepts the attribute only with this value.
@@ -63,7 +90,7 @@ class NodeReader {
 
   const NodeProto& node_;
   Values inputs_;
-  TensorReader& tensors_;
+  Scope& scope_;
   std::vector<std::string_view> asked_;
 };
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "formats/onnx/node.h"
+#include "ops/window.h"
 
 namespace bitmill::onnx {
 
@@ -28,9 +29,15 @@ using Translations = std::map<std::string_view, Translation>;
 
 Translations math_operators();
 Translations tensor_operators();
+Translations indexing_operators();
 Translations network_operators();
+Translations control_operators();
+Translations quantized_operators();
 
-/// Null if the operator is not supported.
+/// The attributes that convolutions and pools share.
+Window window_of(NodeReader& node);
+
+/// Null if the operator is not supported. Outside the default domain, the name starts with its own.
 const Translation* find_translation(std::string_view op_type);
 
 std::vector<std::string> operator_names();

@@ -77,13 +77,16 @@ AttributeProto::Type attribute_type(Index code) {
   switch (code) {
     case 1: case 6: return AttributeProto::Type::reals;
     case 2: case 7: return AttributeProto::Type::integers;
-    case 3:         return AttributeProto::Type::text;
+    case 3: case 8: return AttributeProto::Type::texts;
     case 4:         return AttributeProto::Type::tensor;
+    case 5:         return AttributeProto::Type::graph;
     default:        return AttributeProto::Type::other;
   }
 }
 
-AttributeProto parse_attribute(Reader reader) {
+GraphProto parse_graph(Reader reader, int depth);
+
+AttributeProto parse_attribute(Reader reader, int depth) {
   AttributeProto attribute;
   const Index code = find_integer(reader, 20, 0);
   attribute.type = attribute_type(code);
@@ -94,18 +97,26 @@ AttributeProto parse_attribute(Reader reader) {
       case bytes(7):                    append(attribute.reals, reader.get_packed_float()); break;
       case varint(3): case varint(8):   attribute.integers.push_back(reader.get_int64()); break;
       case bytes(8):                    append(attribute.integers, reader.get_packed_int64()); break;
-      case bytes(4):                    attribute.text = get_text(reader); break;
-      case bytes(5):                    attribute.tensor = parse_tensor(reader.get_message()); break;
+      case bytes(4): case bytes(9):     attribute.texts.push_back(get_text(reader)); break;
+      case bytes(21):                   attribute.reference = get_text(reader); break;
+      case bytes(5):
+        attribute.tensor = std::make_shared<TensorProto>(parse_tensor(reader.get_message()));
+        break;
+      case bytes(6):
+        attribute.graph = std::make_shared<GraphProto>(parse_graph(reader.get_message(), depth + 1));
+        break;
       default:                          reader.skip();
     }
   }
-  // Writers that follow proto3 leave out a single number that is zero.
+  // Writers that follow proto3 leave out a single number that is zero, or an empty text.
   if (code == 1) attribute.reals.resize(1);
   if (code == 2) attribute.integers.resize(1);
+  if (code == 3) attribute.texts.resize(1);
+  if ((code == 4 && !attribute.tensor) || (code == 5 && !attribute.graph)) attribute.type = {};
   return attribute;
 }
 
-NodeProto parse_node(Reader reader) {
+NodeProto parse_node(Reader reader, int depth) {
   NodeProto node;
   while (reader.next()) {
     switch (reader.tag_and_type()) {
@@ -113,12 +124,36 @@ NodeProto parse_node(Reader reader) {
       case bytes(2): node.outputs.push_back(get_text(reader)); break;
       case bytes(3): node.name = get_text(reader); break;
       case bytes(4): node.op_type = get_text(reader); break;
-      case bytes(5): node.attributes.push_back(parse_attribute(reader.get_message())); break;
+      case bytes(5): node.attributes.push_back(parse_attribute(reader.get_message(), depth)); break;
       case bytes(7): node.domain = get_text(reader); break;
+      case bytes(8): node.overload = get_text(reader); break;
       default:       reader.skip();
     }
   }
   return node;
+}
+
+/// Sets `version` if `opset` is the default domain's.
+void note_opset(const Reader& opset, Index& version) {
+  if (is_default_domain(find_text(opset, 1))) version = find_integer(opset, 2, 0);
+}
+
+FunctionProto parse_function(Reader reader) {
+  FunctionProto function;
+  while (reader.next()) {
+    switch (reader.tag_and_type()) {
+      case bytes(1):  function.name = get_text(reader); break;
+      case bytes(4):  function.inputs.push_back(get_text(reader)); break;
+      case bytes(5):  function.outputs.push_back(get_text(reader)); break;
+      case bytes(7):  function.nodes.push_back(parse_node(reader.get_message(), 0)); break;
+      case bytes(9):  note_opset(reader.get_message(), function.opset); break;
+      case bytes(10): function.domain = get_text(reader); break;
+      case bytes(11): function.defaults.push_back(parse_attribute(reader.get_message(), 0)); break;
+      case bytes(13): function.overload = get_text(reader); break;
+      default:        reader.skip();
+    }
+  }
+  return function;
 }
 // clang-format on
 
@@ -136,12 +171,13 @@ ValueInfoProto parse_value_info(const Reader& reader) {
   return info;
 }
 
-GraphProto parse_graph(Reader reader) {
+GraphProto parse_graph(Reader reader, int depth) {
+  if (depth > kMaxNesting) unsupported("nesting deeper than {} is not supported", kMaxNesting);
   GraphProto graph;
   while (reader.next()) {
     // clang-format off
     switch (reader.tag_and_type()) {
-      case bytes(1):  graph.nodes.push_back(parse_node(reader.get_message())); break;
+      case bytes(1):  graph.nodes.push_back(parse_node(reader.get_message(), depth)); break;
       case bytes(5):  graph.initializers.push_back(parse_tensor(reader.get_message())); break;
       case bytes(11): graph.inputs.push_back(parse_value_info(reader.get_message())); break;
       case bytes(12): graph.outputs.push_back(parse_value_info(reader.get_message())); break;
@@ -162,11 +198,12 @@ ModelProto parse_model(std::string_view bytes) {
     Reader reader(bytes.data(), bytes.size());
     const std::optional<Reader> graph = find_message(reader, 7);
     require(graph.has_value(), "not an ONNX model, or cut short: it has no graph");
-    ModelProto model{parse_graph(*graph)};
+    ModelProto model{parse_graph(*graph, 0)};
+    for (Reader rest = reader; rest.next(25, Wire::length_delimited);)
+      model.functions.push_back(parse_function(rest.get_message()));
     bool names_an_opset = false;
     for (; reader.next(8, Wire::length_delimited); names_an_opset = true) {
-      const Reader opset = reader.get_message();
-      if (is_default_domain(find_text(opset, 1))) model.opset = find_integer(opset, 2, 0);
+      note_opset(reader.get_message(), model.opset);
     }
     require(names_an_opset, "the file is cut short, or damaged: it names no opset");
     return model;

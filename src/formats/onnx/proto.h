@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string_view>
 #include <vector>
@@ -23,22 +24,30 @@ struct TensorProto {
   std::map<std::string_view, std::string_view> external_data;
 };
 
+struct GraphProto;
+
+/// Of graphs within graphs, and of calls within functions.
+inline constexpr int kMaxNesting = 64;
+
 struct AttributeProto {
-  /// A single number counts as a list of one.
-  enum class Type { other, reals, integers, text, tensor };
+  /// A single number or text counts as a list of one.
+  enum class Type { other, reals, integers, texts, tensor, graph };
 
   std::string_view name;
   Type type = Type::other;
   std::vector<float> reals;
   std::vector<Index> integers;
-  std::string_view text;
-  TensorProto tensor;
+  std::vector<std::string_view> texts;
+  std::shared_ptr<const TensorProto> tensor;
+  std::shared_ptr<const GraphProto> graph;
+  std::string_view reference;  ///< In a function: the attribute of the call that this one takes.
 };
 
 struct NodeProto {
   std::string_view name;
   std::string_view op_type;
   std::string_view domain;
+  std::string_view overload;
   std::vector<std::string_view> inputs;
   std::vector<std::string_view> outputs;
   std::vector<AttributeProto> attributes;
@@ -58,8 +67,20 @@ struct GraphProto {
   bool has_sparse_initializers = false;
 };
 
+struct FunctionProto {
+  std::string_view name;
+  std::string_view domain;
+  std::string_view overload;
+  std::vector<std::string_view> inputs;
+  std::vector<std::string_view> outputs;
+  std::vector<AttributeProto> defaults;
+  std::vector<NodeProto> nodes;
+  Index opset = 0;
+};
+
 struct ModelProto {
   GraphProto graph;
+  std::vector<FunctionProto> functions;
   Index opset = 0;  ///< Of the default domain; 0 if the model does not use it.
 };
 

@@ -45,6 +45,16 @@ Value block_shuffle(N node) {
   return make(BlockShuffle{node.integer("blocksize"), ToSpace, blocks_first}, {node.input()});
 }
 
+Value center_crop_pad(N node) {
+  const Value x = node.input();
+  const Value axes = node.constant("axes");
+  const Value shape = make(ShapeOf{}, {x});
+  const Value growth =
+      convert(node.input(1), DType::i64) - (axes ? make(Gather{0}, {shape, axes}) : shape);
+  const Value before = growth / 2;
+  return make(PadBy{}, {x, {}, make(Concat{0}, {before, growth - before}), axes});
+}
+
 Values dropout(N node) {
   node.ignore("ratio");
   node.ignore("seed");
@@ -102,6 +112,7 @@ Translations tensor_operators() {
        [](N n) {
          return make(ConvertLike{}, {cast_operand(n), n.input(1)});
        }},
+      {"CenterCropPad", center_crop_pad},
       {"Concat", [](N n) { return make(Concat{n.integer("axis")}, n.inputs()); }},
       {"Constant", constant},
       {"ConstantOfShape", constant_of_shape},
@@ -109,12 +120,7 @@ Translations tensor_operators() {
       {"Dropout", dropout},
       {"Expand", [](N n) { return make(BroadcastWith{}, n.inputs()); }},
       {"Flatten", [](N n) { return make(Flatten{n.integer("axis", 1)}, n.inputs()); }},
-      {"Gather", [](N n) { return make(Gather{n.integer("axis", 0)}, n.inputs()); }},
-      {"GatherElements",
-       [](N n) { return make(GatherElements{n.integer("axis", 0)}, n.inputs()); }},
-      {"GatherND", [](N n) { return make(GatherND{n.integer("batch_dims", 0)}, n.inputs()); }},
       {"Identity", [](N n) { return n.input(); }},
-      {"NonZero", [](N n) { return make(NonZero{}, n.inputs()); }},
       {"Pad", pad_operator},
       {"Range", range},
       {"Reshape", [](N n) { return make(ReshapeTo{!n.flag("allowzero")}, n.inputs()); }},
@@ -135,10 +141,6 @@ Translations tensor_operators() {
        }},
       {"Tile", [](N n) { return make(Tile{}, n.inputs()); }},
       {"Transpose", transpose_operator},
-      {"Trilu",
-       [](N n) {
-         return make(Triangle{n.flag("upper", true)}, {n.input(), n.optional_input(1)});
-       }},
       {"Unsqueeze",
        [](N n) {
          return make(Unsqueeze{},

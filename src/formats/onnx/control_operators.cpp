@@ -1,0 +1,167 @@
+// ONNX's operators that repeat or choose: control flow and recurrent layers.
+#include "formats/onnx/operators.h"
+#include "ops/control.h"
+#include "ops/indexing.h"
+#include "ops/notation.h"
+#include "ops/recurrent.h"
+#include "ops/shaping.h"
+
+namespace bitmill::onnx {
+namespace {
+
+using N = NodeReader&;
+
+Values joined(Values a, const Values& b) {
+  a.insert(a.end(), b.begin(), b.end());
+  return a;
+}
+
+Values if_operator(N node) {
+  const Body yes = node.body("then_branch");
+  const Body no = node.body("else_branch");
+  require(yes.proto->inputs.empty() && no.proto->inputs.empty() && !yes.proto->outputs.empty() &&
+              yes.proto->outputs.size() == no.proto->outputs.size(),
+          "the branches must have no inputs, and the same number of outputs");
+  return node.graph.add(If{yes.source, no.source},
+                        joined(joined(yes.captured, no.captured), {node.input()}));
+}
+
+/// Stacks of no layers, for the outputs of `body` from `first` on.
+std::vector<TensorType> empty_stacks(const Body& body, std::size_t first) {
+  std::vector<TensorType> types;
+  for (const ValueInfoProto& layer : std::span(body.proto->outputs).subspan(first)) {
+    Shape shape{0};
+    for (const Index extent : layer.shape.value_or(std::vector<Index>()))
+      shape.push_back(std::max<Index>(extent, 0));
+    types.push_back({layer.data_type == 0 ? DType::f32 : to_dtype(layer.data_type), shape});
+  }
+  return types;
+}
+
+Value always(Graph& graph) { return graph.constant(Tensor::of<bool>({}, {true})); }
+
+Values loop(N node) {
+  const Body body = node.body("body");
+  const Values carried = node.inputs_from(2);
+  require(body.proto->inputs.size() == 2 + carried.size() &&
+              body.proto->outputs.size() > std::max<std::size_t>(carried.size(), 1),
+          "the body does not fit {} carried values", carried.size());
+  Value limit = node.optional_input(0);
+  if (!limit)
+    limit = node.graph.constant(Tensor::of<Index>({}, {std::numeric_limits<Index>::max()}));
+  Value condition = node.optional_input(1);
+  if (!condition) {  // Then the body's own is ignored.
+    condition = always(node.graph);
+    body.source->graph->outputs[0] = always(*body.source->graph);
+  }
+  const Loop op{body.source, static_cast<int>(carried.size()),
+                empty_stacks(body, 1 + carried.size())};
+  return node.graph.add(op, joined(joined({limit, condition}, carried), body.captured));
+}
+
+Value reversed(Value x) {
+  return make(SliceBetween{}, {x,
+                               integers(x, {-1}),
+                               integers(x, {std::numeric_limits<Index>::min()}),
+                               {},
+                               integers(x, {-1})});
+}
+
+/// A loop whose body first picks one layer from each of the scanned inputs.
+Values scan(N node) {
+  if (node.opset < 9) unsupported("the form of opset 8 is not supported");
+  const Body body = node.body("body");
+  Values inputs = node.inputs();
+  const Index states = std::ssize(inputs) - node.integer("num_scan_inputs");
+  require(states >= 0 && states < std::ssize(inputs) &&
+              body.proto->inputs.size() == inputs.size() &&
+              std::ssize(body.proto->outputs) >= std::max<Index>(states, 1),
+          "the body does not fit the inputs");
+  const auto setting = [&](std::string_view name, Index i) {
+    const std::vector<Index> values = node.integers(name);
+    return i - states < std::ssize(values) ? values[i - states] : 0;
+  };
+  for (Index i = states; i < std::ssize(inputs); ++i) {
+    inputs[i] = move_axis(inputs[i], setting("scan_input_axes", i), 0);
+    if (setting("scan_input_directions", i) != 0) inputs[i] = reversed(inputs[i]);
+  }
+
+  auto step = std::make_shared<Source>();
+  Graph& graph = *step->graph;
+  graph.origin = node.graph.origin;
+  const Value iteration = graph.input();
+  const Value condition = graph.input();
+  Values arguments;
+  for (Index i = 0; i < std::ssize(inputs) + std::ssize(body.captured); ++i) {
+    const bool scanned = i >= states && i < std::ssize(inputs);
+    arguments.push_back(scanned ? make(Gather{0}, {graph.input(), iteration}) : graph.input());
+  }
+  graph.outputs = joined({condition}, instantiate(*body.source->graph, arguments, graph));
+
+  const Value length = make(ShapeOf{0, 1}, {inputs[states]});
+  Values results =
+      node.graph.add(Loop{step, static_cast<int>(states), empty_stacks(body, states)},
+                     joined(joined({length, always(node.graph)}, inputs), body.captured));
+  for (Index i = states; i < std::ssize(results); ++i) {
+    if (setting("scan_output_directions", i) != 0) results[i] = reversed(results[i]);
+    results[i] = move_axis(results[i], 0, setting("scan_output_axes", i));
+  }
+  return results;
+}
+
+std::vector<Recurrent::Activation> activations_of(N node, const Recurrent& op) {
+  using enum Recurrent::Activation;
+  static const std::map<std::string_view, Recurrent::Activation> kByName = {
+      {"Sigmoid", sigmoid}, {"Tanh", tanh}, {"Relu", relu}};
+  const std::size_t per_direction = static_cast<std::size_t>(op.cell) + 1;
+  std::vector<Recurrent::Activation> activations;
+  for (const std::string_view name : node.texts("activations")) {
+    if (!kByName.contains(name)) unsupported("activation {} is not supported", name);
+    activations.push_back(kByName.at(name));
+  }
+  while (activations.size() <
+         per_direction * (op.direction == Recurrent::Direction::both ? 2 : 1)) {
+    activations.push_back(per_direction > 1 && activations.size() % per_direction == 0 ? sigmoid
+                                                                                       : tanh);
+  }
+  activations.resize(per_direction * (op.direction == Recurrent::Direction::both ? 2 : 1));
+  return activations;
+}
+
+template <Recurrent::Cell Cell>
+Values recurrent(N node) {
+  using enum Recurrent::Direction;
+  node.ignore("hidden_size");  // The weights say the same.
+  node.only("input_forget", 0);
+  Recurrent op{Cell, node.choice<Recurrent::Direction>(
+                         "direction",
+                         {{"forward", forward}, {"reverse", reverse}, {"bidirectional", both}})};
+  op.activations = activations_of(node, op);
+  if (node.has("clip")) op.clip = node.real("clip", 0);
+  op.reset_after_product = node.flag("linear_before_reset");
+
+  const bool batch_first = node.flag("layout");
+  const auto swapped = [&](Value x) { return x && batch_first ? move_axis(x, 0, 1) : x; };
+  Values results = node.graph.add(
+      op, {swapped(node.input(0)), node.input(1), node.input(2), node.optional_input(3),
+           node.optional_input(4), swapped(node.optional_input(5)), swapped(node.optional_input(6)),
+           node.optional_input(7)});
+  if (batch_first) results[0] = move_axis(results[0], 2, 0);
+  std::transform(results.begin() + 1, results.end(), results.begin() + 1, swapped);
+  return results;
+}
+
+}  // namespace
+
+Translations control_operators() {
+  return {
+      {"GRU", recurrent<Recurrent::Cell::gru>},
+      {"If", if_operator},
+      {"Loop", loop},
+      {"LSTM", recurrent<Recurrent::Cell::lstm>},
+      {"RNN", recurrent<Recurrent::Cell::simple>},
+      {"Scan", scan},
+  };
+}
+
+}  // namespace bitmill::onnx

@@ -1,0 +1,32 @@
+// Affine quantization: a real number is (integer - zero point) * scale.
+#pragma once
+
+#include "graph/graph.h"
+
+namespace bitmill {
+
+/// Shapes a scale or a zero point to broadcast over `x`. It is one number, or one for each index
+/// along `axis`, or (with `block`) one for each run of that many indices.
+struct SpreadOver {
+  static constexpr std::string_view name = "SpreadOver";
+  Index axis = 0;
+  Index block = 0;
+  void attributes(auto&& visit) {
+    visit("axis", axis);
+    visit("block", block);
+  }
+
+  Value expand(Value parameter, Value x) const;
+};
+
+/// round(x) + zero_point, saturated to the zero point's type. Ties go to even.
+struct RoundToGrid {
+  static constexpr std::string_view name = "RoundToGrid";
+
+  Value expand(Value x, Value zero_point) const;
+};
+
+/// x - zero_point as int32, which is exact. The zero point may be null.
+Value centred(Value x, Value zero_point);
+
+}  // namespace bitmill
