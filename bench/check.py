@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+import bitmill
 import numpy as np
 from compare import TOLERANCE, disagreement, make_inputs
 from engines import Arrays, Runner, load_bitmill, load_onnxruntime
@@ -97,8 +98,30 @@ def check_changing_shapes() -> Iterator[Finding]:
     yield all(same), "MiniLM gives a sample the same bytes alone and in a batch"
 
 
+def check_cached_decoder() -> Iterator[Finding]:
+    """Whisper's decoder, whose If chooses between a first step and one that extends its cache."""
+    path = Path(hf_hub_download("Xenova/whisper-tiny", "onnx/decoder_model_merged.onnx"))
+    model = bitmill.load(path)
+    runners = both_engines(path)
+    cache = [info.name for info in model.inputs if info.name.startswith("past_key_values")]
+    inputs: Arrays = {name: np.zeros((1, 6, 0, 64), np.float32) for name in cache}
+    inputs["encoder_hidden_states"] = np.random.default_rng(0).random((1, 1500, 384), np.float32)
+    inputs["input_ids"] = np.array([[50258, 50259, 50359]])
+    errors = []
+    for step in range(6):
+        inputs["use_cache_branch"] = np.array([step > 0])
+        errors.append(disagreement(runners, inputs)["bitmill"])
+        outputs = model.run(inputs)
+        inputs["input_ids"] = outputs["logits"][:, -1:].argmax(axis=2)
+        for name in cache:
+            if step == 0 or ".decoder." in name:
+                inputs[name] = outputs[name.replace("past_key_values", "present")]
+    yield max(errors) <= TOLERANCE, f"Whisper's decoder with its cache is within {max(errors):.0e}"
+
+
 def check_all(folder: Path) -> Iterator[Finding]:
     yield from check_changing_shapes()
+    yield from check_cached_decoder()
     for path in sorted(folder.glob("*.onnx")):
         yield from check_model(path)
         if path.stem.startswith("resnet50"):
