@@ -49,7 +49,8 @@ def disagreement(runners: dict[str, Runner], inputs: Arrays) -> dict[str, float]
             np.max(
                 [
                     abs(a - b).max() / abs(b).max()
-                    for a, b in zip(run(inputs), expected, strict=True) if b.size
+                    for a, b in zip(run(inputs), expected, strict=True)
+                    if b.size
                 ]
             )
         )

@@ -25,7 +25,10 @@ header_library(protozero protozero/pbf_reader.hpp mapbox/protozero v1.7.1 includ
 FetchContent_Declare(fmt
   URL https://github.com/fmtlib/fmt/archive/refs/tags/9.1.0.tar.gz
   FIND_PACKAGE_ARGS 9.1 GLOBAL)
-FetchContent_MakeAvailable(fmt)
+FetchContent_Declare(pugixml
+  URL https://github.com/zeux/pugixml/archive/refs/tags/v1.13.tar.gz
+  FIND_PACKAGE_ARGS 1.13 GLOBAL)
+FetchContent_MakeAvailable(fmt pugixml)
 
 if(BITMILL_CLI)
   find_package(PkgConfig)

@@ -4,12 +4,15 @@
 
 #include "formats/onnx/importer.h"
 #include "formats/onnx/operators.h"
+#include "formats/openvino/importer.h"
+#include "formats/openvino/operators.h"
 
 namespace bitmill {
 
 const std::vector<Format>& formats() {
   static const std::vector<Format> kFormats = {
       {"onnx", ".onnx", onnx::import_model, onnx::operator_names},
+      {"openvino", ".xml", openvino::import_model, openvino::operator_names},
   };
   return kFormats;
 }

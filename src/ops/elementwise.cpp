@@ -163,6 +163,10 @@ Value MixedPower::expand(Value base, Value exponent) const {
   return convert(power(convert(base, common), convert(exponent, common)), base.dtype());
 }
 
+Value FloorDivide::expand(Value a, Value b) const {
+  return (is_float(a.dtype()) ? a : a - function_of<fn::FloorMod>(a, b)) / b;
+}
+
 bool is_pointwise(const Op& op) {
   // Views already pass an implied conversion, in the other direction.
   if (const auto* conversion = op.as<Convert>()) return !conversion->is_implied;

@@ -50,6 +50,13 @@ struct MixedPower {
   Value expand(Value base, Value exponent) const;
 };
 
+/// A division in which integers round down.
+struct FloorDivide {
+  static constexpr std::string_view name = "FloorDivide";
+
+  Value expand(Value a, Value b) const;
+};
+
 /// Whether each element of the result depends on the matching element of each input alone.
 bool is_pointwise(const Op& op);
 

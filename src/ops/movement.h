@@ -53,6 +53,7 @@ struct Broadcast {
 
 struct Concat {
   static constexpr std::string_view name = "Concat";
+  static constexpr bool computes = true;  // It keeps float16 on the float32 kernels.
   Index axis = 0;
   void attributes(auto&& visit) { visit("axis", axis); }
 
@@ -63,6 +64,7 @@ struct Concat {
 /// Surrounds `x` with copies of the scalar `fill`.
 struct Pad {
   static constexpr std::string_view name = "Pad";
+  static constexpr bool computes = true;  // It keeps float16 on the float32 kernels.
   Dims before;
   Dims after;
   void attributes(auto&& visit) {

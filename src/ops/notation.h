@@ -70,21 +70,21 @@ inline constexpr auto swish = function_of<fn::Swish>;
 inline constexpr Notation<Select> where;
 
 template <class A, class B>
-concept Operands = kIsTerm<A> || kIsTerm<B>;
+concept TermWith = kIsTerm<A> || kIsTerm<B>;
 
-template <class A, Operands<A> B>
+template <class A, TermWith<A> B>
 auto operator+(const A& a, const B& b) {
   return function_of<fn::Add>(a, b);
 }
-template <class A, Operands<A> B>
+template <class A, TermWith<A> B>
 auto operator-(const A& a, const B& b) {
   return function_of<fn::Subtract>(a, b);
 }
-template <class A, Operands<A> B>
+template <class A, TermWith<A> B>
 auto operator*(const A& a, const B& b) {
   return function_of<fn::Multiply>(a, b);
 }
-template <class A, Operands<A> B>
+template <class A, TermWith<A> B>
 auto operator/(const A& a, const B& b) {
   return function_of<fn::Divide>(a, b);
 }

@@ -23,6 +23,18 @@ Value RoundToGrid::expand(Value x, Value zero_point) const {
   return convert(steps + convert(zero_point, DType::f32), zero_point.dtype());
 }
 
+Value FakeQuantize::expand(Value x, Value low, Value high, Value new_low, Value new_high) const {
+  require(levels > 1, "there must be two levels or more, not {}", levels);
+  const Value range = high - low;
+  const Value level = function_of<fn::Round>(clamp((x - low) / range, 0, 1) * (levels - 1));
+  const Value y = level / (levels - 1) * (new_high - new_low) + new_low;
+  // The clamp says it all for a rising range, and fuses into kernels.
+  if (range.constant() && std::ranges::all_of(to_reals(range), [](double r) { return r > 0; }))
+    return y;
+  return where(less_equal(x, minimum(low, high)), new_low,
+               where(less(maximum(low, high), x), new_high, y));
+}
+
 Value centred(Value x, Value zero_point) {
   return zero_point ? convert(x, DType::i32) - convert(zero_point, DType::i32)
                     : convert(x, DType::i32);

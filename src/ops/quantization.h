@@ -26,6 +26,17 @@ struct RoundToGrid {
   Value expand(Value x, Value zero_point) const;
 };
 
+/// Snaps x to the nearest of `levels` even steps from `low` to `high`, and maps those onto the
+/// range from `new_low` to `new_high`.
+struct FakeQuantize {
+  static constexpr std::string_view name = "FakeQuantize";
+  static constexpr bool computes = true;
+  Index levels = 256;
+  void attributes(auto&& visit) { visit("levels", levels); }
+
+  Value expand(Value x, Value low, Value high, Value new_low, Value new_high) const;
+};
+
 /// x - zero_point as int32, which is exact. The zero point may be null.
 Value centred(Value x, Value zero_point);
 

@@ -1,9 +1,9 @@
 #include "ops/selection.h"
 
-#include <array>
 #include <numeric>
 
 #include "core/dispatch.h"
+#include "ops/boxes.h"
 #include "ops/notation.h"
 
 namespace bitmill {
@@ -25,30 +25,16 @@ Tensor list(const std::vector<Index>& numbers) {
   return Tensor::of({std::ssize(numbers)}, numbers);
 }
 
-struct Box {
-  Box(const float* numbers, bool centred) {
-    for (const int axis : {0, 1}) {
-      const float a = numbers[axis];
-      const float b = numbers[axis + 2];
-      low[axis] = centred ? a - b / 2 : std::min(a, b);
-      high[axis] = centred ? a + b / 2 : std::max(a, b);
-    }
+Box box_of(const float* numbers, bool centred) {
+  Box box;
+  for (const int axis : {0, 1}) {
+    const float a = numbers[axis];
+    const float b = numbers[axis + 2];
+    box.low[axis] = centred ? a - b / 2 : std::min(a, b);
+    box.high[axis] = centred ? a + b / 2 : std::max(a, b);
   }
-
-  float area() const { return (high[0] - low[0]) * (high[1] - low[1]); }
-
-  float overlap(const Box& other) const {
-    float shared = 1;
-    for (const int axis : {0, 1}) {
-      shared *= std::max(
-          std::min(high[axis], other.high[axis]) - std::max(low[axis], other.low[axis]), 0.F);
-    }
-    return shared > 0 ? shared / (area() + other.area() - shared) : 0;
-  }
-
-  std::array<float, 2> low{};
-  std::array<float, 2> high{};
-};
+  return box;
+}
 
 }  // namespace
 
@@ -116,32 +102,47 @@ Tensor NonMaxSuppression::run(const Tensor& boxes, const Tensor& scores, const T
   const Shape& shape = scores.shape();
   require(scores.rank() == 3 && boxes.shape() == Shape{shape[0], shape[2], 4},
           "boxes {} do not fit scores {}", boxes.shape(), shape);
-  const auto limit = only_element<Index>(most);
-  const auto overlap_limit = only_element<float>(most_overlap);
-  const auto score_limit = only_element<float>(least_score);
-
+  const Index count = shape[2];
+  const Suppression suppression{only_element<float>(least_score), only_element<float>(most_overlap),
+                                count, only_element<Index>(most)};
   std::vector<Index> rows;
-  std::vector<Index> candidates;
-  std::vector<Box> kept;
-  for_each_index(shape.first(2), [&](const Dims& index) {
-    const float* score = scores.data<float>() + (index[0] * shape[1] + index[1]) * shape[2];
-    candidates.clear();
-    kept.clear();
-    for (Index i = 0; i < shape[2]; ++i) {
-      if (score[i] > score_limit) candidates.push_back(i);
+  std::vector<Box> decoded(count);
+  for (Index batch = 0; batch < shape[0]; ++batch) {
+    for (Index i = 0; i < count; ++i)
+      decoded[i] = box_of(boxes.data<float>() + (batch * count + i) * 4, centred);
+    for (Index label = 0; label < shape[1]; ++label) {
+      for (const Index i : suppression.apply(
+               decoded, scores.data<float>() + (batch * shape[1] + label) * count, 1)) {
+        rows.insert(rows.end(), {batch, label, i});
+      }
     }
-    std::ranges::stable_sort(candidates, std::greater(), [&](Index i) { return score[i]; });
-    for (const Index i : candidates) {
-      if (std::ssize(kept) >= limit) break;
-      const Box box(boxes.data<float>() + (index[0] * shape[2] + i) * 4, centred);
-      if (std::ranges::any_of(kept,
-                              [&](const Box& other) { return box.overlap(other) > overlap_limit; }))
-        continue;
-      kept.push_back(box);
-      rows.insert(rows.end(), {index[0], index[1], i});
-    }
-  });
+  }
   return Tensor::of({std::ssize(rows) / 3, 3}, rows);
+}
+
+TensorType GreedyDecoder::infer(Value scores, Value mask) const {
+  require_float32(scores);
+  require_float32(mask);
+  require(scores.rank() == 3 && scores.shape()[2] > 0 && mask.shape() == scores.shape().first(2),
+          "mask {} does not fit scores {}", mask.shape(), scores.shape());
+  return {DType::f32, {scores.shape()[1], scores.shape()[0], 1, 1}};
+}
+
+void GreedyDecoder::evaluate(const Tensor& scores, const Tensor& mask, const Tensor& y) const {
+  const Index steps = scores.shape()[0];
+  const Index batch = scores.shape()[1];
+  const Index classes = scores.shape()[2];
+  std::ranges::fill(y.values<float>(), -1);
+  for (Index sample = 0; sample < batch; ++sample) {
+    float* next = y.data<float>() + sample * steps;
+    Index previous = -1;
+    for (Index t = 0; t < steps && mask.data<float>()[t * batch + sample] != 0; ++t) {
+      const float* row = scores.data<float>() + (t * batch + sample) * classes;
+      const Index best = std::max_element(row, row + classes) - row;
+      const bool repeats = std::exchange(previous, best) == best;
+      if (best != classes - 1 && !(merge_repeats && repeats)) *next++ = static_cast<float>(best);
+    }
+  }
 }
 
 }  // namespace bitmill

@@ -44,4 +44,16 @@ struct NonMaxSuppression {
              const Tensor& most_overlap, const Tensor& least_score, const Runner& runner) const;
 };
 
+/// CTC's greedy decoding of scores [steps, batch, classes], whose last class is the blank. A sample
+/// ends at the first zero of mask [steps, batch]. Gives [batch, steps, 1, 1], filled up with -1.
+struct GreedyDecoder {
+  static constexpr std::string_view name = "GreedyDecoder";
+  static constexpr bool computes = true;
+  bool merge_repeats = true;
+  void attributes(auto&& visit) { visit("merge_repeats", merge_repeats); }
+
+  TensorType infer(Value scores, Value mask) const;
+  void evaluate(const Tensor& scores, const Tensor& mask, const Tensor& y) const;
+};
+
 }  // namespace bitmill

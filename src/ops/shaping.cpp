@@ -1,6 +1,7 @@
 #include "ops/shaping.h"
 
 #include <cmath>
+#include <numeric>
 
 #include "core/arithmetic.h"
 #include "core/dispatch.h"
@@ -14,6 +15,18 @@ namespace {
 /// Python's reading of a slice bound.
 Index clamp_bound(Index bound, Index extent, Index low, Index high) {
   return std::clamp(bound < 0 ? bound + extent : bound, low, high);
+}
+
+Value python_slice(Value x, Index axis, Index start, Index end, Index step) {
+  require(step != 0, "a step is zero");
+  const Index extent = x.shape()[axis];
+  if (extent == 0) return x;
+  step = std::clamp(step, -extent, extent);
+  const Index high = step > 0 ? extent : extent - 1;
+  const Index first = clamp_bound(start, extent, 0, high);
+  const Index last = clamp_bound(end, extent, step > 0 ? 0 : -1, high);
+  const Index distance = std::max<Index>(step > 0 ? last - first : first - last, 0);
+  return slice(x, axis, first, ceil_div(distance, std::abs(step)), step);
 }
 
 /// Which element of an axis a pad shows at position `i`, which may lie outside it.
@@ -119,8 +132,8 @@ Value BroadcastWith::expand(Value x, Value shape) const {
 }
 
 Value Tile::expand(Value x, Value repeats) const {
-  const Dims counts = to_dims(repeats);
-  require(counts.size() == x.rank(), "repeats {} do not fit {}", counts, x.shape());
+  const Dims counts = with_rank(to_dims(repeats), x.rank());
+  x = reshape(x, with_rank(x.shape(), counts.size()));
   for (Index axis = 0; axis < counts.size(); ++axis) {
     if (counts[axis] == 1) continue;
     const Shape shape = x.shape();
@@ -140,18 +153,47 @@ Value SliceBetween::expand(Value x, Value starts, Value ends, Value axes, Value 
               strides.size() == begins.size(),
           "starts {}, ends {}, axes {} and steps {} differ in length", begins, limits, along,
           strides);
-  for (Index i = 0; i < along.size(); ++i) {
-    const Index extent = x.shape()[along[i]];
-    require(strides[i] != 0, "a step is zero");
-    if (extent == 0) continue;
-    const Index step = std::clamp(strides[i], -extent, extent);
-    const Index high = step > 0 ? extent : extent - 1;
-    const Index first = clamp_bound(begins[i], extent, 0, high);
-    const Index last = clamp_bound(limits[i], extent, step > 0 ? 0 : -1, high);
-    const Index distance = std::max<Index>(step > 0 ? last - first : first - last, 0);
-    x = slice(x, along[i], first, ceil_div(distance, std::abs(step)), step);
-  }
+  for (Index i = 0; i < along.size(); ++i)
+    x = python_slice(x, along[i], begins[i], limits[i], strides[i]);
   return x;
+}
+
+Value StridedSlice::expand(Value x, Value starts, Value ends, Value steps) const {
+  const Dims begins = to_dims(starts);
+  const Dims limits = to_dims(ends);
+  const Dims strides = steps ? to_dims(steps) : Dims::filled(begins.size(), 1);
+  require(limits.size() == begins.size() && strides.size() == begins.size(),
+          "starts {}, ends {} and steps {} differ in length", begins, limits, strides);
+  const auto is = [](const Dims& mask, Index i) { return i < mask.size() && mask[i] != 0; };
+  Index spare = x.rank();
+  for (Index i = 0; i < begins.size(); ++i) spare -= is(ellipsis, i) || is(new_axis, i) ? 0 : 1;
+  require(spare >= 0, "too many bounds for {}", x.shape());
+
+  constexpr Index kFar = kMaxTensorBytes;
+  Shape shape;
+  Index axis = 0;
+  for (Index i = 0; i < begins.size(); ++i) {
+    if (is(ellipsis, i)) {
+      for (; spare > 0; --spare) shape.push_back(x.shape()[axis++]);
+    } else if (is(new_axis, i)) {
+      shape.push_back(1);
+    } else if (is(single, i)) {
+      const Index at = is(open_start, i) ? 0 : begins[i];
+      x = slice(x, axis, at < 0 ? at + x.shape()[axis] : at, 1);
+      ++axis;
+    } else {
+      const Index far = strides[i] > 0 ? kFar : -kFar;
+      x = python_slice(x, axis, is(open_start, i) ? -far : begins[i],
+                       is(open_end, i) ? far : limits[i], strides[i]);
+      shape.push_back(x.shape()[axis++]);
+    }
+  }
+  return reshape(x, shape + x.shape().from(axis));
+}
+
+Value AlongChannels::expand(Value parameter, Value x) const {
+  if (x.rank() < 2 || parameter.shape() != Shape{x.shape()[1]}) return parameter;
+  return reshape(parameter, Shape::filled(x.rank(), 1).with(1, parameter.size()));
 }
 
 Values Split::expand(Value x, Value lengths) const {
@@ -161,6 +203,10 @@ Values Split::expand(Value x, Value lengths) const {
   counts.back() = extent - (parts - 1) * counts.front();
   if (lengths) counts = to_integers(lengths);
   require(std::ssize(counts) == parts, "{} lengths for {} outputs", counts.size(), parts);
+
+  if (const auto rest = std::ranges::find(counts, -1); rest != counts.end()) {
+    *rest = extent - 1 - std::accumulate(counts.begin(), counts.end(), Index{0});
+  }
 
   Values results;
   Index start = 0;

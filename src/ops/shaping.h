@@ -111,7 +111,35 @@ struct SliceBetween {
   Value expand(Value x, Value starts, Value ends, Value axes, Value steps) const;
 };
 
-/// Without `lengths` the parts are equal, but for a shorter last one.
+/// NumPy's indexing. The masks are lists of 0 and 1, one entry for each bound, and may be short.
+struct StridedSlice {
+  static constexpr std::string_view name = "StridedSlice";
+  static constexpr int first_known_input = 1;
+  Dims open_start;
+  Dims open_end;
+  Dims new_axis;
+  Dims single;  ///< The start is an index, and the axis goes.
+  Dims ellipsis;
+  void attributes(auto&& visit) {
+    visit("open_start", open_start);
+    visit("open_end", open_end);
+    visit("new_axis", new_axis);
+    visit("single", single);
+    visit("ellipsis", ellipsis);
+  }
+
+  Value expand(Value x, Value starts, Value ends, Value steps) const;
+};
+
+/// If `parameter` is a vector as long as axis 1 of `x`, lays it along that axis.
+struct AlongChannels {
+  static constexpr std::string_view name = "AlongChannels";
+
+  Value expand(Value parameter, Value x) const;
+};
+
+/// One of `lengths` may be -1, for the rest. Without them the parts are equal, but for a shorter
+/// last one.
 struct Split {
   static constexpr std::string_view name = "Split";
   static constexpr int first_known_input = 1;

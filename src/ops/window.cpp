@@ -48,7 +48,7 @@ Geometry Window::resolve(const Shape& x, const Dims& kernel) const {
     const Index room = lead + input + trail - geometry.span(axis) + (round_up ? stride - 1 : 0);
     require(room >= 0, "a window of {} does not fit an input of {}", kernel, geometry.input);
     Index count = room / stride + 1;
-    if (round_up && (count - 1) * stride >= lead + input) --count;
+    if (round_up && !may_start_outside && (count - 1) * stride >= lead + input) --count;
     geometry.output.push_back(count);
   }
   return geometry;

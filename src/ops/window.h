@@ -58,6 +58,7 @@ struct Window {
   Dims after;
   Padding padding = Padding::given;
   bool round_up = false;  ///< Keep a last window that runs over the end, if it starts in the input.
+  bool may_start_outside = false;  ///< Keep that window wherever it starts.
   void attributes(auto&& visit) {
     visit("strides", strides);
     visit("dilations", dilations);
@@ -65,6 +66,7 @@ struct Window {
     visit("after", after);
     visit("padding", padding);
     visit("round_up", round_up);
+    visit("may_start_outside", may_start_outside);
   }
 
   /// Checks the lists and fills them in, but leaves the pads as given and the output empty.

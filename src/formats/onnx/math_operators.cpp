@@ -3,7 +3,7 @@
 
 #include "formats/onnx/operators.h"
 #include "ops/einsum.h"
-#include "ops/notation.h"
+#include "ops/formulas.h"
 #include "ops/reduction.h"
 #include "ops/shaping.h"
 
@@ -76,19 +76,8 @@ Value clip(N node) {
 }
 
 Value gelu_exact_or_tanh(N node) {
-  const Value x = node.input();
-  if (node.choice<bool>("approximate", {{"none", true}, {"tanh", false}})) return gelu(x);
-  // (1 + tanh u) / 2 = sigmoid(2u)
-  const double twice_slope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  return x * sigmoid(x * (x * x * (0.044715 * twice_slope) + twice_slope));
-}
-
-Value is_infinite(N node) {
-  const auto equals = [&](std::string_view attribute, double infinity) {
-    return equal(node.input(), node.flag(attribute, true) ? infinity : math::kNaN);
-  };
-  return function_of<fn::Or>(equals("detect_negative", -math::kInfinity),
-                             equals("detect_positive", math::kInfinity));
+  const bool exact = node.choice<bool>("approximate", {{"none", true}, {"tanh", false}});
+  return exact ? gelu(node.input()) : tanh_gelu(node.input());
 }
 
 Value selu(N node) {
@@ -150,7 +139,7 @@ Translations math_operators() {
       {"BitwiseOr", function<fn::BitwiseOr>},
       {"BitwiseXor", function<fn::BitwiseXor>},
       {"BlackmanWindow", [](N n) { return cosine_window(n, 0.42, 0.5, 0.08); }},
-      {"Ceil", [](N n) { return -function_of<fn::Floor>(-n.input()); }},
+      {"Ceil", [](N n) { return ceiling(n.input()); }},
       {"Celu",
        [](N n) {
          return function_of<fn::Elu>(n.input() / n.real("alpha", 1), 1) * n.real("alpha", 1);
@@ -176,7 +165,11 @@ Translations math_operators() {
       {"HardSigmoid",
        [](N n) { return clamp(n.input() * n.real("alpha", 0.2F) + n.real("beta", 0.5F), 0, 1); }},
       {"HardSwish", function<fn::HardSwish>},
-      {"IsInf", is_infinite},
+      {"IsInf",
+       [](N n) {
+         return is_infinite(n.input(), n.flag("detect_negative", true),
+                            n.flag("detect_positive", true));
+       }},
       {"IsNaN", function<fn::IsNaN>},
       {"LeakyRelu", [](N n) { return function_of<fn::PRelu>(n.input(), n.real("alpha", 0.01F)); }},
       {"Less", function<fn::Less>},
@@ -186,7 +179,7 @@ Translations math_operators() {
       {"Max", chain<fn::Maximum>},
       {"Mean", [](N n) { return chain<fn::Add>(n) / n.inputs().size(); }},
       {"Min", chain<fn::Minimum>},
-      {"Mish", [](N n) { return n.input() * hyperbolic_tangent(softplus(n.input())); }},
+      {"Mish", [](N n) { return mish(n.input()); }},
       {"Mod",
        [](N n) { return n.flag("fmod") ? function<fn::Mod>(n) : function<fn::FloorMod>(n); }},
       {"Mul", function<fn::Multiply>},
@@ -206,7 +199,7 @@ Translations math_operators() {
       {"ReduceProd", reduction<Reducer::product>},
       {"ReduceSum", reduction<Reducer::sum>},
       {"ReduceSumSquare", [](N n) { return sum_of(n, n.input() * n.input()); }},
-      {"Relu", [](N n) { return clamp(n.input(), 0, math::kInfinity); }},
+      {"Relu", [](N n) { return relu(n.input()); }},
       {"Round", function<fn::Round>},
       {"Selu", selu},
       {"Shrink", shrink},
@@ -215,7 +208,7 @@ Translations math_operators() {
       {"Sin", function<fn::Sin>},
       {"Sinh", function<fn::Sinh>},
       {"Softplus", function<fn::SoftPlus>},
-      {"Softsign", [](N n) { return n.input() / (1 + absolute(n.input())); }},
+      {"Softsign", [](N n) { return softsign(n.input()); }},
       {"Sqrt", function<fn::Sqrt>},
       {"Sub", function<fn::Subtract>},
       {"Sum", chain<fn::Add>},

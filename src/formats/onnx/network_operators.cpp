@@ -3,10 +3,10 @@
 #include "formats/onnx/operators.h"
 #include "ops/attention.h"
 #include "ops/convolution.h"
+#include "ops/formulas.h"
 #include "ops/indexing.h"
 #include "ops/movement.h"
 #include "ops/normalization.h"
-#include "ops/notation.h"
 #include "ops/product.h"
 #include "ops/reduction.h"
 #include "ops/resize.h"
@@ -74,14 +74,13 @@ float epsilon_of(N node) {
   return node.real("epsilon", 1e-5F);
 }
 
-Value batch_norm(N node) {
+Value batch_normalization(N node) {
   node.ignore("momentum");
   node.only("spatial", 1);
   node.only("training_mode", 0);
   if (node.output_count() > 1) unsupported("training mode is not supported");
-  const Value gain = node.input(1) / square_root(node.input(4) + epsilon_of(node));
-  return channels_first(channels_last(node.input()) * gain +
-                        (node.input(2) - node.input(3) * gain));
+  return channels_first(batch_norm(channels_last(node.input(0)), node.input(1), node.input(2),
+                                   node.input(3), node.input(4), epsilon_of(node)));
 }
 
 Value group_norm(N node, Index groups) {
@@ -218,7 +217,7 @@ Translations network_operators() {
   return {
       {"Attention", attention},
       {"AveragePool", pool<Reducer::mean>},
-      {"BatchNormalization", batch_norm},
+      {"BatchNormalization", batch_normalization},
       {"Conv",
        [](N n) {
          return convolve(n, Convolution{window_of(n), n.integer("group", 1)});

@@ -6,24 +6,6 @@ namespace bitmill::onnx {
 
 using Type = AttributeProto::Type;
 
-Value NodeReader::input(std::size_t index) const {
-  const Value value = optional_input(index);
-  require(static_cast<bool>(value), "input {} is missing", index);
-  return value;
-}
-
-Value NodeReader::optional_input(std::size_t index) const {
-  return index < inputs_.size() ? inputs_[index] : Value();
-}
-
-Values NodeReader::inputs() const { return inputs_.empty() ? Values{input()} : inputs_from(0); }
-
-Values NodeReader::inputs_from(std::size_t first) const {
-  Values all;
-  for (std::size_t i = first; i < inputs_.size(); ++i) all.push_back(input(i));
-  return all;
-}
-
 bool NodeReader::has(std::string_view name) const {
   return std::ranges::count(node_.attributes, name, &AttributeProto::name) > 0;
 }

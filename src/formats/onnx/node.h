@@ -7,6 +7,7 @@
 
 #include "formats/onnx/proto.h"
 #include "formats/onnx/tensors.h"
+#include "formats/operands.h"
 #include "graph/stage.h"
 
 namespace bitmill::onnx {
@@ -31,24 +32,18 @@ class Scope {
 
 /// A node as an operator's translation sees it. It notes which attributes were asked for, so that
 /// any other is an error and not a silent guess.
-class NodeReader {
+class NodeReader : public Operands {
  public:
   NodeReader(const NodeProto& node, Values inputs, Scope& scope)
-      : opset(scope.opset()),
+      : Operands(std::move(inputs)),
+        opset(scope.opset()),
         graph(scope.graph()),
         node_(node),
-        inputs_(std::move(inputs)),
         scope_(scope) {}
 
   const Index opset;
   Graph& graph;
 
-  /// Throws if the input is absent.
-  Value input(std::size_t index = 0) const;
-  Value optional_input(std::size_t index) const;
-  /// All of them; there must be at least one.
-  Values inputs() const;
-  Values inputs_from(std::size_t first) const;
   int output_count() const { return static_cast<int>(node_.outputs.size()); }
 
   bool has(std::string_view name) const;
@@ -89,7 +84,7 @@ class NodeReader {
   const AttributeProto* find(std::string_view name, AttributeProto::Type type);
 
   const NodeProto& node_;
-  Values inputs_;
+
   Scope& scope_;
   std::vector<std::string_view> asked_;
 };

@@ -1,28 +1,16 @@
 #include "formats/onnx/tensors.h"
 
 #include <array>
-#include <bit>
+
 #include <charconv>
 
 #include "core/dispatch.h"
+#include "formats/stored.h"
 
 namespace bitmill::onnx {
 namespace {
 
 namespace fs = std::filesystem;
-
-static_assert(std::endian::native == std::endian::little, "raw_data is little-endian");
-
-ConstantPtr in_file(const TensorType& type, const std::shared_ptr<const File>& file, Index offset,
-                    bool is_external) {
-  const bool is_bool = type.dtype == DType::boolean;
-  const auto read = [=](Index first, std::span<std::byte> bytes) {
-    file->read(offset + first, bytes);
-    if (!is_bool) return;
-    for (std::byte& flag : bytes) flag = std::min(flag, std::byte{1});
-  };
-  return Constant::stored(type, read, is_external);
-}
 
 Tensor from_typed_fields(const TensorProto& proto, const TensorType& type) {
   if (type.dtype == DType::f32) return Tensor::of(type.shape, proto.floats);
@@ -66,7 +54,7 @@ ConstantPtr TensorReader::read(const TensorProto& tensor) {
   if (!tensor.raw_data.empty()) {
     require(std::ssize(tensor.raw_data) == bytes, "{} needs {} bytes, but has {}", type, bytes,
             tensor.raw_data.size());
-    return in_file(type, file_, tensor.raw_data.data() - bytes_.data(), /*is_external=*/false);
+    return stored_in(file_, tensor.raw_data.data() - bytes_.data(), type, /*is_external=*/false);
   }
   const auto count =
       std::ssize(tensor.floats) + std::ssize(tensor.doubles) + std::ssize(tensor.integers);
@@ -90,10 +78,7 @@ ConstantPtr TensorReader::read_external(const TensorProto& tensor, const TensorT
     const Index offset = number("offset", 0);
     const Index length = number("length", type.bytes());
     require(length == type.bytes(), "{} needs {} bytes, but has {}", type, type.bytes(), length);
-    require(offset <= file->size() - length,
-            "the file is cut short: it has {} bytes, but {} are needed at offset {}", file->size(),
-            length, offset);
-    return in_file(type, file, offset, /*is_external=*/true);
+    return stored_in(file, offset, type, /*is_external=*/true);
   });
 }
 

@@ -1,0 +1,55 @@
+// What the importers of all formats share.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string_view>
+
+#include "graph/graph.h"
+
+namespace bitmill {
+
+/// The inputs of a node in a file.
+class Operands {
+ public:
+  explicit Operands(Values inputs) : inputs_(std::move(inputs)) {}
+
+  /// Throws if the input is absent.
+  Value input(std::size_t index = 0) const {
+    const Value value = optional_input(index);
+    require(static_cast<bool>(value), "input {} is missing", index);
+    return value;
+  }
+
+  Value optional_input(std::size_t index) const {
+    return index < inputs_.size() ? inputs_[index] : Value();
+  }
+
+  Values inputs_from(std::size_t first) const {
+    Values all;
+    for (std::size_t i = first; i < inputs_.size(); ++i) all.push_back(input(i));
+    return all;
+  }
+
+  /// All of them; there must be at least one.
+  Values inputs() const { return inputs_.empty() ? Values{input()} : inputs_from(0); }
+
+ private:
+  Values inputs_;
+};
+
+/// Gives a node's results. It may give only the first few: using any other is then an error.
+template <class Node>
+class TranslationOf {
+ public:
+  template <std::invocable<Node&> F>
+  TranslationOf(F function)  // NOLINT(google-explicit-constructor): tables list bare functions.
+      : function_([function](Node& node) { return Values{function(node)}; }) {}
+
+  Values operator()(Node& node) const { return function_(node); }
+
+ private:
+  std::function<Values(Node&)> function_;
+};
+
+}  // namespace bitmill

@@ -1,0 +1,33 @@
+// Functions that several formats name, and that are short formulas in ours.
+#pragma once
+
+#include <numbers>
+
+#include "ops/notation.h"
+
+namespace bitmill {
+
+inline Value relu(Value x) { return clamp(x, 0, math::kInfinity); }
+inline Value ceiling(Value x) { return -function_of<fn::Floor>(-x); }
+inline Value mish(Value x) { return x * hyperbolic_tangent(softplus(x)); }
+inline Value softsign(Value x) { return x / (1 + absolute(x)); }
+
+/// GELU's approximation by tanh, using (1 + tanh u) / 2 = sigmoid(2u).
+inline Value tanh_gelu(Value x) {
+  const double twice_slope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  return x * sigmoid(x * (x * x * (0.044715 * twice_slope) + twice_slope));
+}
+
+inline Value is_infinite(Value x, bool negative, bool positive) {
+  return function_of<fn::Or>(equal(x, negative ? -math::kInfinity : math::kNaN),
+                             equal(x, positive ? math::kInfinity : math::kNaN));
+}
+
+/// For channels last, and in the form that folds into a convolution.
+inline Value batch_norm(Value x, Value gain, Value bias, Value mean, Value variance,
+                        float epsilon) {
+  const Value scale = gain / square_root(variance + epsilon);
+  return x * scale + (bias - mean * scale);
+}
+
+}  // namespace bitmill
