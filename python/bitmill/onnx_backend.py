@@ -1,4 +1,4 @@
-"""bitmill behind ONNX's backend interface, which ONNX's own tests use. It needs `onnx` installed."""
+"""bitmill behind the backend interface that ONNX's own tests use. It needs `onnx` installed."""
 
 import tempfile
 from collections.abc import Mapping, Sequence

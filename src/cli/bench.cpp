@@ -67,8 +67,9 @@ void print_profile(const std::vector<StepReport>& steps, double peak_macs) {
         step.macs > 0 ? fmt::format("{:.0f}%", 100 * share_of_peak(step, peak_macs)) : "");
   };
   fmt::print("\nstep        ms  share of peak  {}\n", kStepHeading);
-  for (int i = 0; const StepReport& step : steps)
+  for (int i = 0; const StepReport& step : steps) {
     fmt::print("{:>4} {}  {}\n", i++, times(step), step_columns(step));
+  }
   fmt::print("\n");
   for (const auto& [kernel, sum] : by_kernel) fmt::print("     {}  all {}\n", times(sum), kernel);
   fmt::print("     {}  in all; the peak is {:.0f} GMAC/s\n", times(total), peak_macs / 1e9);
@@ -111,8 +112,9 @@ void bench(const Arguments& arguments) {
     }
     return print_json(json);
   }
-  for (const auto& [name, input] : inputs)
+  for (const auto& [name, input] : inputs) {
     fmt::print("input        {}  {}\n", printable(name), input.type());
+  }
   fmt::print("kernels      {}, {} thread{}\n", instruction_set(), model->threads(),
              model->threads() == 1 ? "" : "s");
   fmt::print("load         {:.1f} ms\nfirst run    {:.3f} ms\n", load, first);

@@ -37,8 +37,9 @@ const TensorInfo& input_named(const Model& model, const std::string& name) {
   const auto found = std::ranges::find(model.inputs(), name, &TensorInfo::name);
   if (found != model.inputs().end()) return *found;
   std::string names;
-  for (const TensorInfo& input : model.inputs())
+  for (const TensorInfo& input : model.inputs()) {
     names += (names.empty() ? "'" : ", '") + input.name + "'";
+  }
   fail("there is no input '{}'; the inputs are: {}", name, names);
 }
 

@@ -53,10 +53,12 @@ std::string with_prefix(Index count) {
 
 void print_steps(const RunReport& report, const std::vector<TensorType>& types) {
   fmt::print("\nfor {}:\nstep  {}\n", fmt::join(types, ", "), kStepHeading);
-  for (int i = 0; const StepReport& step : report.steps)
+  for (int i = 0; const StepReport& step : report.steps) {
     fmt::print("{:>4}  {}\n", i++, step_columns(step));
-  if (!report.complete)
+  }
+  if (!report.complete) {
     fmt::print("      later steps have shapes that depend on the inputs' values\n");
+  }
   fmt::print("\n{}MAC, {}B of weights, {}B between steps\n", with_prefix(total_macs(report)),
              with_prefix(report.weight_bytes), with_prefix(report.arena_bytes));
 }
@@ -69,13 +71,16 @@ void inspect(const Arguments& arguments) {
   const auto report = types ? std::optional(model.inspect(*types)) : std::nullopt;
   if (arguments.json) return print_as_json(model, report);
 
-  for (const TensorInfo& input : model.inputs())
+  for (const TensorInfo& input : model.inputs()) {
     fmt::print("input      {}  {}\n", printable(input.name), describe_type(input));
-  for (const TensorInfo& output : model.outputs())
+  }
+  for (const TensorInfo& output : model.outputs()) {
     fmt::print("output     {}  {}\n", printable(output.name), describe_type(output));
+  }
   std::vector<std::string> counts;
-  for (const auto& [name, count] : model.operator_counts())
+  for (const auto& [name, count] : model.operator_counts()) {
     counts.push_back(fmt::format("{} {}", count, name));
+  }
   fmt::print("operators  {}\n", fmt::join(counts, ", "));
   if (report) {
     print_steps(*report, *types);

@@ -75,8 +75,9 @@ void define(CLI::App& app, Arguments& arguments) {
   add_shape_option(inspect, arguments);
 
   CLI::App& ops = add_command(app, "ops", "List the supported operators", cli::ops, arguments);
-  for (CLI::App* command : {&bench, &inspect, &ops})
+  for (CLI::App* command : {&bench, &inspect, &ops}) {
     command->add_flag("--json", arguments.json, "Print JSON");
+  }
 }
 
 int report(std::string_view message, int status) {

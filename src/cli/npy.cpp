@@ -106,8 +106,9 @@ Tensor decode_npy(std::string_view bytes) {
   for (Index at = 0; code[0] == '>' && at < type.bytes(); at += size) {
     std::reverse(tensor.raw() + at, tensor.raw() + at + size);
   }
-  if (header.find("True") == std::string_view::npos)
+  if (header.find("True") == std::string_view::npos) {
     return tensor;  // The only flag: fortran_order.
+  }
 
   Dims reversed = Dims::range(0, type.shape.size());
   std::reverse(reversed.begin(), reversed.end());

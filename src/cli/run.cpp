@@ -83,8 +83,9 @@ void run(const Arguments& arguments) {
   // Several files for a model with one input are several runs.
   std::vector<std::vector<std::string>> runs{arguments.inputs};
   if (model.inputs().size() == 1 && arguments.inputs.size() > 1) {
-    if (!arguments.output.empty())
+    if (!arguments.output.empty()) {
       throw UsageError("--output takes the results of one run, but there are several");
+    }
     runs.clear();
     for (const std::string& file : arguments.inputs) runs.push_back({file});
   }
@@ -95,8 +96,9 @@ void run(const Arguments& arguments) {
     print_outputs(model, outputs, arguments, labels);
     if (arguments.output.empty()) continue;
     NamedTensors named;
-    for (std::size_t i = 0; i < outputs.size(); ++i)
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
       named.emplace(model.outputs()[i].name, outputs[i]);
+    }
     within(arguments.output, [&] { write_npz(arguments.output, named); });
   }
 }

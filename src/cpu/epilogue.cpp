@@ -47,8 +47,9 @@ class Epilogue::Compiler {
   }
 
   void compile(Tiles tiles) {
-    for (const Value output : lowering_.group.outputs)
+    for (const Value output : lowering_.group.outputs) {
       add_slot(output, lowering_.plan.allocate(output));
+    }
     if (head_) {
       // Unless it is an output itself, the root borrows the place that the last node overwrites.
       const Value owner = slot_of_.contains(head_.id()) ? head_ : nodes_.back()->result();

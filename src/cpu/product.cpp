@@ -87,8 +87,9 @@ class ProductStep {
 
   void run_pixels(const Frame& frame, Interval rows) const {
     const Partition runs = cut_rows(rows.size());
-    for (Index run = 0; run < runs.pieces; ++run)
+    for (Index run = 0; run < runs.pieces; ++run) {
       compute(frame, 0, runs[run] + rows.begin, {0, panels_.count});
+    }
   }
 
  private:

@@ -158,8 +158,9 @@ void lower_reduce(const Lowering& lowering) {
                                                                        Index task) {
         const Interval positions = reduction.run(frame, task, epilogue.target(frame));
         const Tile results{epilogue.target(frame) + positions.begin, 0, 1, positions.size()};
-        if (divisor != 1)
+        if (divisor != 1) {
           kernels->apply<fn::Divide>(results, {results.operand(), {&divisor, 0, true}});
+        }
         epilogue.apply(frame, positions);
       });
 }

@@ -40,8 +40,9 @@ class WinogradStep {
     tiles_ = Partition::at_most(grid_.product(), fitting + fitting / 8);
     // Threads share out tiles if there are enough. If not, they share out the weights, and each
     // transforms the inputs for itself.
-    if (grid_.product() >= threads * kTilesToHideWeights)
+    if (grid_.product() >= threads * kTilesToHideWeights) {
       tiles_.pieces = round_up(tiles_.pieces, threads);
+    }
     filter_runs_ = {panels_.count(),
                     tiles_.pieces % threads == 0 ? 1 : std::min(threads, panels_.count())};
 
@@ -169,8 +170,9 @@ class WinogradStep {
 
 Index choose_winograd_tile(const Geometry& geometry, Index channels, Index filters) {
   const Dims ones{1, 1};
-  if (geometry.kernel != Dims{3, 3} || geometry.strides != ones || geometry.dilations != ones)
+  if (geometry.kernel != Dims{3, 3} || geometry.strides != ones || geometry.dilations != ones) {
     return 0;
+  }
 
   // In multiply-adds. Transforming one point costs about 8 for each channel or filter, and no less
   // for fewer than 16 of them.

@@ -26,8 +26,9 @@ bool is_narrowed(Value value) {
 
 Values add_in_float32(Graph& graph, const Op& op, Values inputs) {
   for (Value& input : inputs) {
-    if (is_half(input))
+    if (is_half(input)) {
       input = is_narrowed(input) ? input.node().inputs[0] : convert(input, DType::f32);
+    }
   }
   Values results = graph.add(op, std::move(inputs));
   for (Value& result : results) {

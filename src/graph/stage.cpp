@@ -59,8 +59,9 @@ class Splitter {
       rest_->decides_shapes.push_back(false);
       input_number_[value] = received_.size();
     }
-    if (decides_shapes && input_number_[value] > 0)
+    if (decides_shapes && input_number_[value] > 0) {
       rest_->decides_shapes[input_number_[value] - 1] = true;
+    }
   }
 
   Sequel hand_over(const std::vector<Node*>& calls) {

@@ -57,9 +57,10 @@ Values MultiHeadAttention::expand(Value queries, Value keys, Value values, Value
   }
 
   const float factor = scale != 0 ? scale : 1 / std::sqrt(static_cast<float>(q.shape()[3]));
-  if (cap <= 0)
+  if (cap <= 0) {
     return {merge_heads(make(Attention{factor, true}, {q, k, v, mask}), queries), all_keys,
             all_values};
+  }
   const Value scores = hyperbolic_tangent(make(MatMul{}, {q, k}) * (factor / cap)) * cap;
   const Value weights = nan_to_zero(make(Softmax{}, {mask ? scores + mask : scores}));
   return {merge_heads(make(MatMul{}, {weights, v}), queries), all_keys, all_values};

@@ -42,8 +42,9 @@ std::vector<Detection> detect(const DetectionOutput& op, std::span<const Box> bo
   std::vector<Detection> found;
   for (Index label = 0; label < classes; ++label) {
     if (label == op.background) continue;
-    for (const Index prior : suppression.apply(boxes, scores + label, classes))
+    for (const Index prior : suppression.apply(boxes, scores + label, classes)) {
       found.push_back({label, prior, scores[prior * classes + label]});
+    }
   }
   if (op.most_per_sample >= 0 && std::ssize(found) > op.most_per_sample) {
     std::ranges::stable_sort(found, {},

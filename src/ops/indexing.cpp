@@ -175,8 +175,9 @@ Tensor NonZero::run(const Tensor& x, const Runner& /*runner*/) const {
   Index found = 0;
   for_each_index(x.shape(), [&](const Dims& index) {
     if (!flags[position++]) return;
-    for (Index axis = 0; axis < x.rank(); ++axis)
+    for (Index axis = 0; axis < x.rank(); ++axis) {
       indices.data<Index>()[axis * indices.shape()[1] + found] = index[axis];
+    }
     ++found;
   });
   return indices;

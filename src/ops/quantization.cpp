@@ -29,8 +29,9 @@ Value FakeQuantize::expand(Value x, Value low, Value high, Value new_low, Value 
   const Value level = function_of<fn::Round>(clamp((x - low) / range, 0, 1) * (levels - 1));
   const Value y = level / (levels - 1) * (new_high - new_low) + new_low;
   // The clamp says it all for a rising range, and fuses into kernels.
-  if (range.constant() && std::ranges::all_of(to_reals(range), [](double r) { return r > 0; }))
+  if (range.constant() && std::ranges::all_of(to_reals(range), [](double r) { return r > 0; })) {
     return y;
+  }
   return where(less_equal(x, minimum(low, high)), new_low,
                where(less(maximum(low, high), x), new_high, y));
 }

@@ -108,8 +108,9 @@ Tensor NonMaxSuppression::run(const Tensor& boxes, const Tensor& scores, const T
   std::vector<Index> rows;
   std::vector<Box> decoded(count);
   for (Index batch = 0; batch < shape[0]; ++batch) {
-    for (Index i = 0; i < count; ++i)
+    for (Index i = 0; i < count; ++i) {
       decoded[i] = box_of(boxes.data<float>() + (batch * count + i) * 4, centred);
+    }
     for (Index label = 0; label < shape[1]; ++label) {
       for (const Index i : suppression.apply(
                decoded, scores.data<float>() + (batch * shape[1] + label) * count, 1)) {

@@ -153,8 +153,9 @@ Value SliceBetween::expand(Value x, Value starts, Value ends, Value axes, Value 
               strides.size() == begins.size(),
           "starts {}, ends {}, axes {} and steps {} differ in length", begins, limits, along,
           strides);
-  for (Index i = 0; i < along.size(); ++i)
+  for (Index i = 0; i < along.size(); ++i) {
     x = python_slice(x, along[i], begins[i], limits[i], strides[i]);
+  }
   return x;
 }
 

@@ -14,8 +14,9 @@ void Backend::lower(const Group& group, PlanBuilder& plan) const {
   plan.add_step("plain", 1, [op = node.op, views](const Frame& frame, Index /*task*/) {
     thread_local std::vector<Tensor> tensors;
     tensors.clear();
-    for (const View& view : views)
+    for (const View& view : views) {
       tensors.push_back(view.buffer < 0 ? Tensor() : frame.tensor(view));
+    }
     op.evaluate(tensors);
   });
 }

@@ -76,8 +76,9 @@ class Chain {
     const std::vector<Index> needed = rows_needed(steps, band_);
     for (std::size_t i = 0; i < steps.size(); ++i) {
       links_.push_back({*steps[i].bands, row_bytes(steps[i]), scratch_end_});
-      if (i + 1 < steps.size())
+      if (i + 1 < steps.size()) {
         scratch_end_ += round_up(needed[i] * row_bytes(steps[i]), kCacheLine);
+      }
     }
   }
 

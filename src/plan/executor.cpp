@@ -106,8 +106,9 @@ class Executor::Workspace {
       for (Index seen = cursor.load(std::memory_order_relaxed);;) {
         const Index task = std::max(seen - first, share.begin);
         if (task >= share.end) break;
-        if (!cursor.compare_exchange_weak(seen, first + task + 1, std::memory_order_relaxed))
+        if (!cursor.compare_exchange_weak(seen, first + task + 1, std::memory_order_relaxed)) {
           continue;
+        }
         step.run(frame, task);
         seen = first + task + 1;
         ++done;

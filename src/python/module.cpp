@@ -19,8 +19,9 @@ nb::str to_python(std::string_view text) {
 }
 
 std::string name_from_python(nb::handle key) {
-  if (!nb::isinstance<nb::str>(key))
+  if (!nb::isinstance<nb::str>(key)) {
     fail("input names must be str, not {}", nb::inst_name(key).c_str());
+  }
   const auto bytes =
       nb::steal<nb::bytes>(PyUnicode_AsEncodedString(key.ptr(), "utf-8", "surrogateescape"));
   if (!bytes) throw nb::python_error();
@@ -57,8 +58,9 @@ Tensor tensor_from_python(nb::handle object) {
     fail("not an array: {}", nb::str(error.value()).c_str());
   }
   const nb::object native = array.attr("dtype").attr("newbyteorder")("=");
-  if (std::optional<Tensor> tensor = share_elements(array.attr("astype")(native, "C")))
+  if (std::optional<Tensor> tensor = share_elements(array.attr("astype")(native, "C"))) {
     return *tensor;
+  }
   unsupported("element type {} is not supported", nb::str(native).c_str());
 }
 
@@ -109,8 +111,9 @@ nb::dict run(const Model& model, const nb::dict& arrays) {
     outputs = model.run(inputs);
   }
   nb::dict results;
-  for (std::size_t i = 0; i < outputs.size(); ++i)
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
     results[to_python(model.outputs()[i].name)] = to_python(outputs[i]);
+  }
   return results;
 }
 

@@ -18,8 +18,9 @@ void check(const Options& options) {
   require(options.threads >= 0 && options.threads <= kMaxThreads,
           "threads must be from 0 to {}, not {}", kMaxThreads, options.threads);
   require(options.max_plans > 0, "max_plans must be positive, not {}", options.max_plans);
-  if (options.device != "cpu")
+  if (options.device != "cpu") {
     unsupported("device '{}' is not available; there is: cpu", options.device);
+  }
   if (options.precision != "f32") {
     unsupported("precision '{}' is not available; there is: f32", options.precision);
   }
@@ -55,8 +56,9 @@ void append_steps(const Plan& plan, const std::vector<double>& seconds, RunRepor
         {step.ops.begin(), step.ops.end()}, {}, step.kernel, "cpu", step.output, step.macs});
     if (!seconds.empty()) entry.seconds = seconds[&step - plan.steps.data()];
     for (const OriginPtr& origin : step.origins) {
-      if (origin && std::ranges::count(entry.nodes, origin->name) == 0)
+      if (origin && std::ranges::count(entry.nodes, origin->name) == 0) {
         entry.nodes.push_back(origin->name);
+      }
     }
   }
   report.arena_bytes = std::max(report.arena_bytes, plan.arena_bytes);
@@ -154,9 +156,10 @@ class Model::Impl {
   void compile_ahead() {
     std::vector<TensorType> types;
     for (const TensorInfo& input : imported.inputs) {
-      if (!input.shape ||
-          input.shape->from(std::min<Index>(input.shape->size(), 2)).contains(TensorInfo::kDynamic))
+      if (!input.shape || input.shape->from(std::min<Index>(input.shape->size(), 2))
+                              .contains(TensorInfo::kDynamic)) {
         return;
+      }
       Shape& shape = types.emplace_back(TensorType{input.dtype, *input.shape}).shape;
       std::ranges::replace(shape, TensorInfo::kDynamic, 1);
     }
@@ -189,8 +192,9 @@ class Model::Impl {
     inputs.reserve(named.size());
     for (const TensorInfo& input : imported.inputs) {
       const auto found = named.find(input.name);
-      if (found == named.end())
+      if (found == named.end()) {
         fail("input '{}' is missing; the inputs are: {}", input.name, input_list());
+      }
       check(input, found->second.type());
       inputs.push_back(found->second);
     }

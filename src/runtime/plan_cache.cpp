@@ -17,8 +17,9 @@ bool PlanCache::Entry::fits(const Source& other, std::span<const Tensor> others)
   if (source.get() != &other) return false;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (inputs[i].type() != others[i].type()) return false;
-    if (other.needs_value(i) && !std::ranges::equal(inputs[i].bytes(), others[i].bytes()))
+    if (other.needs_value(i) && !std::ranges::equal(inputs[i].bytes(), others[i].bytes())) {
       return false;
+    }
   }
   return true;
 }

@@ -31,8 +31,9 @@ std::vector<TensorType> empty_stacks(const Body& body, std::size_t first) {
   std::vector<TensorType> types;
   for (const ValueInfoProto& layer : std::span(body.proto->outputs).subspan(first)) {
     Shape shape{0};
-    for (const Index extent : layer.shape.value_or(std::vector<Index>()))
+    for (const Index extent : layer.shape.value_or(std::vector<Index>())) {
       shape.push_back(std::max<Index>(extent, 0));
+    }
     types.push_back({layer.data_type == 0 ? DType::f32 : to_dtype(layer.data_type), shape});
   }
   return types;
@@ -47,8 +48,9 @@ Values loop(N node) {
               body.proto->outputs.size() > std::max<std::size_t>(carried.size(), 1),
           "the body does not fit {} carried values", carried.size());
   Value limit = node.optional_input(0);
-  if (!limit)
+  if (!limit) {
     limit = node.graph.constant(Tensor::of<Index>({}, {std::numeric_limits<Index>::max()}));
+  }
   Value condition = node.optional_input(1);
   if (!condition) {  // Then the body's own is ignored.
     condition = always(node.graph);

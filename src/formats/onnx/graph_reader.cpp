@@ -80,8 +80,9 @@ void GraphReader::read_initializers(const GraphProto& proto) {
       value = graph_.constant(reading_.tensors.read(tensor));
     } catch (const Error& error) {
       // A damaged file would repeat its fault for every tensor.
-      if (error.kind() != Error::Kind::unsupported)
+      if (error.kind() != Error::Kind::unsupported) {
         throw error.within(fmt::format("tensor '{}'", tensor.name));
+      }
       reading_.problems.add("tensor", tensor.name, error);
     }
   }
@@ -102,8 +103,9 @@ void GraphReader::read_nodes(const std::vector<NodeProto>& nodes) {
       }
       read_node(node);
       for (const std::string_view name : node.outputs) {
-        if (auto woken = waiting.extract(name))
+        if (auto woken = waiting.extract(name)) {
           ready.insert(ready.end(), woken.mapped().begin(), woken.mapped().end());
+        }
       }
     }
   }
@@ -115,8 +117,9 @@ void GraphReader::read_nodes(const std::vector<NodeProto>& nodes) {
 }
 
 void GraphReader::read_node(const NodeProto& node) {
-  if (++reading_.nodes > kMostNodes)
+  if (++reading_.nodes > kMostNodes) {
     unsupported("more than {} nodes are not supported", kMostNodes);
+  }
   const OriginPtr origin = graph_.origin = origin_of(node);
   ++reading_.operator_counts[origin->op];
   Values results;
@@ -142,8 +145,9 @@ Values GraphReader::translate(NodeProto node, const Origin& origin) {
   }
 
   const Translation* translation = find_translation(origin.op);
-  if (translation == nullptr && !is_default_domain(node.domain))
+  if (translation == nullptr && !is_default_domain(node.domain)) {
     unsupported("the operator is not supported");
+  }
   if (translation == nullptr) unsupported("the operator (opset {}) is not supported", opset_);
   require(opset_ != 0 || !is_default_domain(node.domain), "the model names no opset for it");
   NodeReader reader(node, std::move(inputs), *this);

@@ -12,8 +12,9 @@ TensorInfo to_info(const ValueInfoProto& proto) {
   TensorInfo info{std::string(proto.name), to_dtype(proto.data_type), std::nullopt};
   if (proto.shape) {
     info.shape.emplace();
-    for (const Index extent : *proto.shape)
+    for (const Index extent : *proto.shape) {
       info.shape->push_back(std::max(extent, TensorInfo::kDynamic));
+    }
   }
   return info;
 }

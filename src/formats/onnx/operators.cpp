@@ -7,8 +7,9 @@ const Translations& translations() {
   static const Translations kAll = [] {
     Translations all;
     for (const auto family : {math_operators, tensor_operators, indexing_operators,
-                              network_operators, control_operators, quantized_operators})
+                              network_operators, control_operators, quantized_operators}) {
       all.merge(family());
+    }
     return all;
   }();
   return kAll;

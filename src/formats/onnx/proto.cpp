@@ -199,8 +199,9 @@ ModelProto parse_model(std::string_view bytes) {
     const std::optional<Reader> graph = find_message(reader, 7);
     require(graph.has_value(), "not an ONNX model, or cut short: it has no graph");
     ModelProto model{parse_graph(*graph, 0)};
-    for (Reader rest = reader; rest.next(25, Wire::length_delimited);)
+    for (Reader rest = reader; rest.next(25, Wire::length_delimited);) {
       model.functions.push_back(parse_function(rest.get_message()));
+    }
     bool names_an_opset = false;
     for (; reader.next(8, Wire::length_delimited); names_an_opset = true) {
       note_opset(reader.get_message(), model.opset);

@@ -41,8 +41,9 @@ TensorInfo describe_port(const pugi::xml_node& port, std::string name) {
   const std::string precision = text_of(port, "precision");
   if (!kTypes.contains(precision)) unsupported("element type '{}' is not supported", precision);
   TensorInfo info{std::move(name), kTypes.at(precision), Shape{}};
-  for (const pugi::xml_node& dim : port.children("dim"))
+  for (const pugi::xml_node& dim : port.children("dim")) {
     info.shape->push_back(std::max<Index>(dim.text().as_llong(-1), TensorInfo::kDynamic));
+  }
   return info;
 }
 
@@ -155,8 +156,9 @@ class Importer {
   }
 
   Values translate(const Entry& entry, const Layer& layer) {
-    if (entry.is("Const"))
+    if (entry.is("Const")) {
       return {convert(graph().constant(read_constant(layer)), layer.dtype("element_type"))};
+    }
     if (entry.is("Parameter")) {
       const std::string names = text_of(entry.element.child("output").child("port"), "names");
       model_.inputs.push_back(
@@ -170,8 +172,9 @@ class Importer {
       return {};
     }
     const Translation* translation = find_translation(entry.origin->op);
-    if (translation == nullptr)
+    if (translation == nullptr) {
       unsupported("the operator (opset {}) is not supported", layer.opset);
+    }
     layer.choice<bool>("auto_broadcast", {{"numpy", true}, {"none", true}, {"explicit", true}});
     return (*translation)(layer);
   }

@@ -79,15 +79,17 @@ bool Layer::flag(const char* name, bool fallback) const {
 
 Dims Layer::dims(const char* name) const {
   Dims values;
-  for (const std::string_view item : items_of(text(name)))
+  for (const std::string_view item : items_of(text(name))) {
     values.push_back(number<Index>(name, item));
+  }
   return values;
 }
 
 std::vector<float> Layer::reals(const char* name) const {
   std::vector<float> values;
-  for (const std::string_view item : items_of(text(name)))
+  for (const std::string_view item : items_of(text(name))) {
     values.push_back(number<float>(name, item));
+  }
   return values;
 }
 

@@ -24,8 +24,9 @@ Window window_of(L layer) {
                                                               {"valid", given},
                                                               {"same_upper", same_upper},
                                                               {"same_lower", same_lower}});
-  if (window.padding != given || equal_ignoring_case(layer.text("auto_pad"), "valid"))
+  if (window.padding != given || equal_ignoring_case(layer.text("auto_pad"), "valid")) {
     return window;
+  }
   window.before = layer.dims("pads_begin");
   window.after = layer.dims("pads_end");
   return window;
@@ -106,8 +107,9 @@ Value normalize_l2(L layer) {
 Value interpolate(L layer) {
   if (layer.opset < 4) unsupported("the form of opset 1 is not supported");
   for (const char* pads : {"pads_begin", "pads_end"}) {
-    if (layer.dims(pads) != Dims::filled(layer.dims(pads).size(), 0))
+    if (layer.dims(pads) != Dims::filled(layer.dims(pads).size(), 0)) {
       unsupported("attribute {} is not supported", pads);
+    }
   }
   using enum Resize::Filter;
   using enum Resize::Mapping;
@@ -128,8 +130,9 @@ Value interpolate(L layer) {
                                                       {"ceil", up},
                                                       {"simple", up_if_shrinking}})};
   op.cubic_coefficient = layer.real("cube_coeff", -0.75F);
-  if (layer.flag("antialias") && equal_ignoring_case(layer.text("mode"), "linear"))
+  if (layer.flag("antialias") && equal_ignoring_case(layer.text("mode"), "linear")) {
     unsupported("attribute antialias is not supported");
+  }
   const bool by_size =
       layer.choice<bool>("shape_calculation_mode", {{"sizes", true}, {"scales", false}});
   const bool has_both = layer.opset < 11;
@@ -139,8 +142,9 @@ Value interpolate(L layer) {
 }
 
 Value prior_box(L layer) {
-  if (!layer.reals("fixed_size").empty() || !layer.flag("scale_all_sizes", true))
+  if (!layer.reals("fixed_size").empty() || !layer.flag("scale_all_sizes", true)) {
     unsupported("fixed sizes, and scale_all_sizes=false, are not supported");
+  }
   std::vector<float> ratios;
   for (const float ratio : layer.reals("aspect_ratio")) {
     const auto is_same = [&](float other) { return std::abs(ratio - other) < 1e-6F; };

@@ -31,8 +31,9 @@ Value gather(L layer) {
 }
 
 Value gather_nd(L layer) {
-  if (layer.opset < 8)
+  if (layer.opset < 8) {
     layer.choice<bool>("batch_dims", {{"0", true}, {"1", true}});  // More are merged.
+  }
   return make(GatherND{layer.integer("batch_dims", 0)}, layer.inputs());
 }
 
