@@ -21,6 +21,7 @@ endfunction()
 
 find_package(Threads REQUIRED)
 header_library(highway hwy/highway.h google/highway 1.0.3 .)
+header_library(flatbuffers flatbuffers/flatbuffers.h google/flatbuffers v2.0.8 include)
 header_library(protozero protozero/pbf_reader.hpp mapbox/protozero v1.7.1 include)
 FetchContent_Declare(fmt
   URL https://github.com/fmtlib/fmt/archive/refs/tags/9.1.0.tar.gz

@@ -10,7 +10,7 @@ add_library(bitmill STATIC ${sources})
 add_library(bitmill::bitmill ALIAS bitmill)
 target_include_directories(bitmill PUBLIC ../include)
 target_compile_features(bitmill PUBLIC cxx_std_20)
-target_link_libraries(bitmill PRIVATE bitmill_internal deps::protozero pugixml::pugixml Threads::Threads)
+target_link_libraries(bitmill PRIVATE bitmill_internal deps::flatbuffers deps::protozero pugixml::pugixml Threads::Threads)
 set_source_files_properties(runtime/model.cpp PROPERTIES
   COMPILE_DEFINITIONS BITMILL_VERSION="${PROJECT_VERSION}")
 

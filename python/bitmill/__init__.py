@@ -59,7 +59,7 @@ def load(
     *,
     max_plans: int = 32,
 ) -> Model:
-    """Loads an .onnx file, or the .xml file of OpenVINO IR.
+    """Loads an .onnx or .tflite file, or the .xml file of OpenVINO IR.
 
     Args:
         threads: 0 means every CPU that this process may use.

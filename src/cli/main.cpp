@@ -21,7 +21,9 @@ CLI::App& add_command(CLI::App& app, const char* name, const char* summary,
 }
 
 void add_model_options(CLI::App& command, Arguments& arguments) {
-  command.add_option("model", arguments.model, "An .onnx file, or the .xml file of OpenVINO IR")
+  command
+      .add_option("model", arguments.model,
+                  "An .onnx or .tflite file, or the .xml file of OpenVINO IR")
       ->required();
   command
       .add_option("-t,--threads", arguments.options.threads,

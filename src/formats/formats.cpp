@@ -6,6 +6,8 @@
 #include "formats/onnx/operators.h"
 #include "formats/openvino/importer.h"
 #include "formats/openvino/operators.h"
+#include "formats/tflite/importer.h"
+#include "formats/tflite/operators.h"
 
 namespace bitmill {
 
@@ -13,6 +15,7 @@ const std::vector<Format>& formats() {
   static const std::vector<Format> kFormats = {
       {"onnx", ".onnx", onnx::import_model, onnx::operator_names},
       {"openvino", ".xml", openvino::import_model, openvino::operator_names},
+      {"tflite", ".tflite", tflite::import_model, tflite::operator_names},
   };
   return kFormats;
 }

@@ -12,6 +12,11 @@ inline Value ceiling(Value x) { return -function_of<fn::Floor>(-x); }
 inline Value mish(Value x) { return x * hyperbolic_tangent(softplus(x)); }
 inline Value softsign(Value x) { return x / (1 + absolute(x)); }
 
+inline Value round_half_away(Value x) {
+  const Value whole = function_of<fn::Floor>(absolute(x));
+  return function_of<fn::Sign>(x) * where(less(absolute(x) - whole, 0.5), whole, whole + 1);
+}
+
 /// GELU's approximation by tanh, using (1 + tanh u) / 2 = sigmoid(2u).
 inline Value tanh_gelu(Value x) {
   const double twice_slope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;

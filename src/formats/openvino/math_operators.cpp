@@ -27,12 +27,9 @@ Value gelu_of(L layer) {
 }
 
 Value round(L layer) {
-  const Value x = layer.input();
-  if (layer.choice<bool>("mode", {{"half_to_even", true}, {"half_away_from_zero", false}})) {
-    return function_of<fn::Round>(x);
-  }
-  const Value whole = function_of<fn::Floor>(absolute(x));
-  return function_of<fn::Sign>(x) * where(less(absolute(x) - whole, 0.5), whole, whole + 1);
+  const bool to_even =
+      layer.choice<bool>("mode", {{"half_to_even", true}, {"half_away_from_zero", false}});
+  return to_even ? function<fn::Round>(layer) : round_half_away(layer.input());
 }
 
 Value along_axes(L layer, Reducer reducer, Value x) {

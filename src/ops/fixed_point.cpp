@@ -1,0 +1,118 @@
+#include "ops/fixed_point.h"
+
+#include <bit>
+#include <cmath>
+
+#include "ops/notation.h"
+
+namespace bitmill {
+namespace {
+
+// Numbers are 32-bit, but held in 64. "Qn" has n bits before the point and 31 - n after it.
+constexpr Index kOne = Index{1} << 31;
+
+Index fixed(double real, int whole_bits) { return std::llround(std::ldexp(real, 31 - whole_bits)); }
+Index saturated(Index x) { return std::clamp(x, -kOne, kOne - 1); }
+
+/// Qm times Qn gives Q(m + n).
+Index times(Index a, Index b) { return saturated((a * b + kOne / 2) >> 31); }
+
+Index shifted_down(Index x, int bits) {
+  return bits == 0 ? x : (x + (Index{1} << (bits - 1)) - (x < 0 ? 1 : 0)) >> bits;
+}
+
+struct Multiplier {
+  explicit Multiplier(double factor) {
+    require(factor >= 0 && factor < 0x1p31, "the scale factor {} is out of range", factor);
+    mantissa = fixed(std::frexp(factor, &exponent), 0);
+    if (mantissa == kOne) {
+      mantissa /= 2;
+      ++exponent;
+    }
+    if (exponent < -31) mantissa = exponent = 0;
+  }
+
+  Index mantissa = 0;
+  int exponent = 0;
+};
+
+/// e^x in Q0, for x <= 0 in Q5. A Taylor polynomial about -1/8 covers what is left over from whole
+/// quarters, and each bit of their number multiplies that by a constant.
+Index exp_of_negative(Index x) {
+  if (x == 0) return kOne - 1;
+  const Index quarter = fixed(0.25, 5);
+  const Index rest = (x & (quarter - 1)) - quarter;
+  const Index d = rest * 32 + fixed(0.125, 0);
+  const Index d2 = times(d, d);
+  const Index higher =
+      shifted_down(times(shifted_down(times(d2, d2), 2) + times(d2, d), fixed(1.0 / 3, 0)) + d2, 1);
+  const Index centre = fixed(series::exp(-0.125), 0);
+  Index result = centre + times(centre, d + higher);
+  for (int bit = 0; bit < 7; ++bit) {
+    if (((rest - x) & quarter << bit) != 0)
+      result = times(result, fixed(series::exp(-std::ldexp(0.25, bit)), 0));
+  }
+  return result;
+}
+
+/// 1 / (1 + x) in Q0, for x in [0, 1) in Q0, by three steps of Newton's method in Q2.
+Index reciprocal_of_one_plus(Index x) {
+  const Index half = (x + kOne) / 2;
+  Index guess = fixed(48.0 / 17, 2) + times(half, fixed(-32.0 / 17, 2));
+  for (int step = 0; step < 3; ++step)
+    guess += saturated(4 * times(guess, fixed(1, 2) - times(half, guess)));
+  return saturated(2 * guess);
+}
+
+}  // namespace
+
+Value rescale(Value x, const std::vector<double>& factors) {
+  std::vector<Index> mantissas;
+  std::vector<Index> lefts;
+  std::vector<Index> rights;
+  for (const double factor : factors) {
+    const Multiplier multiplier(factor);
+    mantissas.push_back(multiplier.mantissa);
+    lefts.push_back(std::max(multiplier.exponent, 0));
+    rights.push_back(std::max(-multiplier.exponent, 0));
+  }
+  const auto up = function_of<fn::ShiftLeft>;
+  const auto down = function_of<fn::ShiftRight>;
+  const Value right = integers(x, rights);
+  const Value product =
+      down(convert(x, DType::i64) * up(integers(x, mantissas), integers(x, lefts)) + kOne / 2, 31);
+  const Value nudge = up(1, right) / 2 + down(product, 63) * minimum(right, 1);
+  return convert(down(product + nudge, right), DType::i32);
+}
+
+TensorType FixedPointSoftmax::infer(Value x) const {
+  require_rank(x, 1);
+  if (!(factor >= 0x1p-26)) unsupported("the scale {} is not supported", factor);
+  return x.type();
+}
+
+void FixedPointSoftmax::evaluate(const Tensor& x, const Tensor& y) const {
+  const Multiplier to_q5(std::min(std::ldexp(factor, 26), static_cast<double>(kOne - 1)));
+  const Index farthest = fixed(31, 5) >> to_q5.exponent;  // Anything further below the top is zero.
+  const Index length = x.shape().back();
+  std::vector<Index> powers(length);
+  for (Index first = 0; first < x.size(); first += length) {
+    const std::span row = x.values<std::int32_t>().subspan(first, length);
+    const Index top = std::ranges::max(row);
+    Index sum = 0;  // In Q12.
+    for (Index i = 0; i < length; ++i) {
+      powers[i] = top - row[i] > farthest
+                      ? 0
+                      : exp_of_negative(times((row[i] - top) << to_q5.exponent, to_q5.mantissa));
+      sum += shifted_down(powers[i], 12);
+    }
+    const int width = std::bit_width(static_cast<std::uint64_t>(sum));
+    const Index reciprocal = reciprocal_of_one_plus(((sum << 32) >> width) - kOne);
+    std::ranges::transform(powers, y.data<std::int32_t>() + first, [&](Index power) {
+      return static_cast<std::int32_t>(
+          std::min<Index>(shifted_down(times(reciprocal, power), width + 3), 255));
+    });
+  }
+}
+
+}  // namespace bitmill
