@@ -49,8 +49,9 @@ Index exp_of_negative(Index x) {
   const Index centre = fixed(series::exp(-0.125), 0);
   Index result = centre + times(centre, d + higher);
   for (int bit = 0; bit < 7; ++bit) {
-    if (((rest - x) & quarter << bit) != 0)
+    if (((rest - x) & quarter << bit) != 0) {
       result = times(result, fixed(series::exp(-std::ldexp(0.25, bit)), 0));
+    }
   }
   return result;
 }
@@ -59,8 +60,9 @@ Index exp_of_negative(Index x) {
 Index reciprocal_of_one_plus(Index x) {
   const Index half = (x + kOne) / 2;
   Index guess = fixed(48.0 / 17, 2) + times(half, fixed(-32.0 / 17, 2));
-  for (int step = 0; step < 3; ++step)
+  for (int step = 0; step < 3; ++step) {
     guess += saturated(4 * times(guess, fixed(1, 2) - times(half, guess)));
+  }
   return saturated(2 * guess);
 }
 

@@ -112,9 +112,10 @@ Value fully_connected(N node) {
   if (flag(node, 1)) unsupported("shuffled weights are not supported");
   const Value weights = make(Transpose{{1, 0}}, {term(node, 1)});
   Value x = term(node, 0);
-  if (!flag(node, 2))
+  if (!flag(node, 2)) {
     x = make(ReshapeTo{},
              {x, make(Concat{0}, {integers(x, {-1}), make(ShapeOf{0, 1}, {weights})})});
+  }
   return finish_layer(node, 0, make(Dot{}, {x, weights}), Scaling::rounded_once);
 }
 
@@ -123,8 +124,9 @@ Value pool(N node) {
   const auto over_windows = [&](Reducer reducer, Value x) {
     return make(Pool{reducer, {option(node, 4), option(node, 3)}, window_of(node)}, {x});
   };
-  if (R == Reducer::max || !node.result.is_quantized())
+  if (R == Reducer::max || !node.result.is_quantized()) {
     return activated(node, 5, over_windows(R, node.input()));
+  }
   const Value x = convert(node.input(), DType::i32);
   const Value sum = over_windows(Reducer::sum, x);
   const Value count =
@@ -182,8 +184,9 @@ Value resize(N node) {
   constexpr bool kNearest = Filter == Resize::Filter::nearest;
   constexpr int kFirst = kNearest ? 0 : 2;
   Resize op{Filter, Resize::Mapping::asymmetric, Resize::Rounding::down};
-  if (flag(node, kFirst + 1))
+  if (flag(node, kFirst + 1)) {
     op.mapping = kNearest ? Resize::Mapping::tf_half_pixel : Resize::Mapping::half_pixel;
+  }
   if (flag(node, kFirst)) op = {Filter, Resize::Mapping::align_corners, Resize::Rounding::half_up};
   return make(op, {node.input(), {}, node.input(1), integers(node.input(), {1, 2})});
 }
@@ -260,16 +263,18 @@ constexpr Builtin kBuiltins[] = {
 }  // namespace
 
 float Declared::scale() const {
-  if (scales.size() != 1)
+  if (scales.size() != 1) {
     unsupported("{} scales on tensor '{}' are not supported", scales.size(), info.name);
+  }
   require(std::isnormal(scales[0]) && scales[0] > 0, "tensor '{}' has the scale {}", info.name,
           scales[0]);
   return scales[0];
 }
 
 Index Declared::zero_point() const {
-  if (zero_points.size() != 1)
+  if (zero_points.size() != 1) {
     unsupported("{} zero points on tensor '{}' are not supported", zero_points.size(), info.name);
+  }
   return zero_points[0];
 }
 
