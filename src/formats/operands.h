@@ -5,7 +5,7 @@
 #include <map>
 #include <string_view>
 
-#include "graph/graph.h"
+#include "ops/notation.h"
 
 namespace bitmill {
 
@@ -37,6 +37,18 @@ class Operands {
  private:
   Values inputs_;
 };
+
+/// The translation of an operator that is one of our elementwise functions.
+template <class F>
+Value function(const Operands& node) {
+  return make(Elementwise::of<F>(), node.inputs());
+}
+
+/// The same with its two inputs the other way round.
+template <class F>
+Value swapped(const Operands& node) {
+  return function_of<F>(node.input(1), node.input(0));
+}
 
 /// Gives a node's results. It may give only the first few: using any other is then an error.
 template <class Node>

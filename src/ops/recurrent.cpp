@@ -73,8 +73,8 @@ struct Pass {
 
 Values Recurrent::expand(Value x, Value weights, Value recurrence, Value biases, Value lengths,
                          Value h, Value c, Value peepholes) const {
-  const Index directions = direction == Direction::both ? 2 : 1;
-  const Index per_direction = static_cast<Index>(cell) + 1;
+  const Index directions = this->directions();
+  const Index per_direction = activations_per_direction();
   require(x.rank() == 3 && recurrence.rank() == 3 && x.shape()[0] > 0,
           "input {} and recurrence {} must have three axes, and a step or more", x.shape(),
           recurrence.shape());

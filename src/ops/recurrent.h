@@ -35,6 +35,9 @@ struct Recurrent {
     visit("reset_after_product", reset_after_product);
   }
 
+  Index directions() const { return direction == Direction::both ? 2 : 1; }
+  Index activations_per_direction() const { return static_cast<Index>(cell) + 1; }
+
   int result_count() const { return cell == Cell::lstm ? 3 : 2; }
   Values expand(Value x, Value weights, Value recurrence, Value biases, Value lengths, Value h,
                 Value c, Value peepholes) const;

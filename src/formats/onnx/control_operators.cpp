@@ -115,18 +115,18 @@ std::vector<Recurrent::Activation> activations_of(N node, const Recurrent& op) {
   using enum Recurrent::Activation;
   static const std::map<std::string_view, Recurrent::Activation> kByName = {
       {"Sigmoid", sigmoid}, {"Tanh", tanh}, {"Relu", relu}};
-  const std::size_t per_direction = static_cast<std::size_t>(op.cell) + 1;
+  const std::size_t per_direction = op.activations_per_direction();
+  const std::size_t count = per_direction * op.directions();
   std::vector<Recurrent::Activation> activations;
   for (const std::string_view name : node.texts("activations")) {
     if (!kByName.contains(name)) unsupported("activation {} is not supported", name);
     activations.push_back(kByName.at(name));
   }
-  while (activations.size() <
-         per_direction * (op.direction == Recurrent::Direction::both ? 2 : 1)) {
+  while (activations.size() < count) {
     activations.push_back(per_direction > 1 && activations.size() % per_direction == 0 ? sigmoid
                                                                                        : tanh);
   }
-  activations.resize(per_direction * (op.direction == Recurrent::Direction::both ? 2 : 1));
+  activations.resize(count);
   return activations;
 }
 
@@ -143,13 +143,13 @@ Values recurrent(N node) {
   op.reset_after_product = node.flag("linear_before_reset");
 
   const bool batch_first = node.flag("layout");
-  const auto swapped = [&](Value x) { return x && batch_first ? move_axis(x, 0, 1) : x; };
+  const auto time_first = [&](Value x) { return x && batch_first ? move_axis(x, 0, 1) : x; };
   Values results = node.graph.add(
-      op, {swapped(node.input(0)), node.input(1), node.input(2), node.optional_input(3),
-           node.optional_input(4), swapped(node.optional_input(5)), swapped(node.optional_input(6)),
-           node.optional_input(7)});
+      op, {time_first(node.input(0)), node.input(1), node.input(2), node.optional_input(3),
+           node.optional_input(4), time_first(node.optional_input(5)),
+           time_first(node.optional_input(6)), node.optional_input(7)});
   if (batch_first) results[0] = move_axis(results[0], 2, 0);
-  std::transform(results.begin() + 1, results.end(), results.begin() + 1, swapped);
+  std::transform(results.begin() + 1, results.end(), results.begin() + 1, time_first);
   return results;
 }
 

@@ -12,16 +12,6 @@ namespace {
 
 using N = NodeReader&;
 
-template <class F>
-Value function(N node) {
-  return make(Elementwise::of<F>(), node.inputs());
-}
-
-template <class F>
-Value swapped(N node) {
-  return function_of<F>(node.input(1), node.input(0));
-}
-
 /// Applies a function of two operands from left to right.
 template <class F>
 Value chain(N node) {

@@ -11,16 +11,6 @@ namespace {
 
 using L = const Layer&;
 
-template <class F>
-Value function(L layer) {
-  return make(Elementwise::of<F>(), layer.inputs());
-}
-
-template <class F>
-Value swapped(L layer) {
-  return function_of<F>(layer.input(1), layer.input(0));
-}
-
 Value gelu_of(L layer) {
   const bool exact = layer.choice<bool>("approximation_mode", {{"erf", true}, {"tanh", false}});
   return exact ? gelu(layer.input()) : tanh_gelu(layer.input());
