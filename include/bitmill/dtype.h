@@ -7,7 +7,21 @@
 
 namespace bitmill {
 
-enum class DType : std::uint8_t { boolean, u8, u16, u32, u64, i8, i16, i32, i64, f16, f32, f64 };
+enum class DType : std::uint8_t {
+  boolean,
+  u8,
+  u16,
+  u32,
+  u64,
+  i8,
+  i16,
+  i32,
+  i64,
+  f16,
+  bf16,
+  f32,
+  f64
+};
 
 /// NumPy's name for the type: "bool", "int64", "float32".
 std::string_view to_string(DType dtype);
@@ -28,6 +42,18 @@ struct Half {
   explicit operator float() const;
 };
 
+/// The upper half of a float32. It is for storage too.
+struct BFloat {
+  std::uint16_t bits = 0;
+
+  BFloat() = default;
+  /// Rounds to nearest, ties to even.
+  explicit BFloat(double value);
+  explicit operator float() const;
+};
+
+constexpr bool is_16_bit_float(DType dtype) { return dtype == DType::f16 || dtype == DType::bf16; }
+
 /// The DType of a C++ type.
 template <class T>
 constexpr DType dtype_of() {
@@ -35,6 +61,8 @@ constexpr DType dtype_of() {
     return DType::boolean;
   } else if constexpr (std::is_same_v<T, Half>) {
     return DType::f16;
+  } else if constexpr (std::is_same_v<T, BFloat>) {
+    return DType::bf16;
   } else if constexpr (std::is_floating_point_v<T>) {
     return sizeof(T) == 4 ? DType::f32 : DType::f64;
   } else {

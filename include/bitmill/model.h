@@ -37,6 +37,8 @@ class Model {
   /// Returns new tensors, in the order of `outputs()`.
   std::vector<Tensor> run(const NamedTensors& inputs) const;
 
+  /// Forgets what the model keeps between runs: its variables, and its random draws.
+  void reset_state() const;
   /// Runs once, and reports every step with its time.
   RunReport profile(const NamedTensors& inputs) const;
 

@@ -38,8 +38,8 @@ class Model:
 
     def __init__(self, core: _core.Model) -> None:
         self._core = core
-        self.inputs = [TensorInfo(n, shape, np.dtype(t)) for n, shape, t in core.inputs()]
-        self.outputs = [TensorInfo(n, shape, np.dtype(t)) for n, shape, t in core.outputs()]
+        self.inputs = [TensorInfo(*declared) for declared in core.inputs()]
+        self.outputs = [TensorInfo(*declared) for declared in core.outputs()]
 
     def run(self, inputs: Mapping[str, ArrayLike]) -> dict[str, NDArray[Any]]:
         """Returns new arrays, in the model's output order. Element types are never converted."""
@@ -48,6 +48,10 @@ class Model:
                 raise Error(f"run takes a dict from names to arrays, not {type(inputs).__name__}")
             inputs = dict(inputs)
         return self._core.run(inputs)
+
+    def reset_state(self) -> None:
+        """Forgets what the model keeps between runs: its variables, and its random draws."""
+        self._core.reset_state()
 
 
 def load(

@@ -1,9 +1,10 @@
 import os
 from typing import Any, TypeAlias
 
+import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-_Declared: TypeAlias = tuple[str, tuple[int | None, ...] | None, str]
+_Declared: TypeAlias = tuple[str, tuple[int | None, ...] | None, np.dtype[Any]]
 
 class Error(Exception): ...
 
@@ -11,6 +12,7 @@ class Model:
     def inputs(self) -> list[_Declared]: ...
     def outputs(self) -> list[_Declared]: ...
     def run(self, inputs: dict[str, ArrayLike], /) -> dict[str, NDArray[Any]]: ...
+    def reset_state(self) -> None: ...
 
 def load(
     path: str | os.PathLike[str],

@@ -11,6 +11,7 @@
 #include "core/arithmetic.h"
 #include "core/check.h"
 #include "core/layout.h"
+#include "graph/convert.h"
 
 namespace bitmill::cli {
 namespace {
@@ -116,6 +117,8 @@ Tensor decode_npy(std::string_view bytes) {
 }
 
 std::string encode_npy(const Tensor& tensor) {
+  if (tensor.dtype() == DType::bf16)
+    return encode_npy(convert(tensor, DType::f32));  // It has no code.
   std::string header = fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}{})}}",
                                    code_of(tensor.dtype()), fmt::join(tensor.shape(), ", "),
                                    tensor.rank() == 1 ? "," : "");

@@ -26,6 +26,7 @@ decltype(auto) dispatch(DType dtype, auto&& function) {
     case DType::i32:     return function(Tag<std::int32_t>{});
     case DType::i64:     return function(Tag<std::int64_t>{});
     case DType::f16:     return function(Tag<Half>{});
+    case DType::bf16:    return function(Tag<BFloat>{});
     case DType::f32:     return function(Tag<float>{});
     case DType::f64:     break;
   }
@@ -34,7 +35,7 @@ decltype(auto) dispatch(DType dtype, auto&& function) {
 }
 
 /// Whether operators do arithmetic in this type.
-constexpr bool is_number(DType dtype) { return dtype != DType::boolean && dtype != DType::f16; }
+constexpr bool is_number(DType dtype) { return dtype != DType::boolean && !is_16_bit_float(dtype); }
 
 /// Throws unless `is_number(dtype)`.
 inline void require_number(DType dtype) {

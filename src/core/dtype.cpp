@@ -5,14 +5,15 @@
 #include <cmath>
 #include <limits>
 
+#include <bit>
 #include "core/dispatch.h"
 
 namespace bitmill {
 namespace {
 
-constexpr std::array<std::string_view, 12> kNames = {"bool",   "uint8",   "uint16",  "uint32",
-                                                     "uint64", "int8",    "int16",   "int32",
-                                                     "int64",  "float16", "float32", "float64"};
+constexpr std::array<std::string_view, 13> kNames = {
+    "bool",  "uint8", "uint16",  "uint32",   "uint64",  "int8",   "int16",
+    "int32", "int64", "float16", "bfloat16", "float32", "float64"};
 
 constexpr int kHalfSign = 0x8000;
 constexpr int kHalfInfinity = 0x7C00;
@@ -53,5 +54,15 @@ Half::operator float() const {
   if (magnitude > kHalfInfinity) size = std::numeric_limits<float>::quiet_NaN();
   return (bits & kHalfSign) != 0 ? -size : size;
 }
+
+BFloat::BFloat(double value) {
+  if (std::isnormal(value)) {  // To 8 significant bits here, so that it is rounded only once.
+    const int step = std::max(std::ilogb(value), -126) - 7;
+    value = std::ldexp(std::rint(std::ldexp(value, -step)), step);
+  }
+  bits = static_cast<std::uint16_t>(std::bit_cast<std::uint32_t>(static_cast<float>(value)) >> 16);
+}
+
+BFloat::operator float() const { return std::bit_cast<float>(std::uint32_t{bits} << 16); }
 
 }  // namespace bitmill

@@ -6,19 +6,28 @@
 #include "ops/indexing.h"
 #include "ops/normalization.h"
 #include "ops/product.h"
+#include "ops/recurrent.h"
 #include "ops/reduction.h"
 #include "ops/resize.h"
+#include "ops/selection.h"
 
 namespace bitmill::cpu {
 
 void CpuBackend::lower(const Group& group, PlanBuilder& plan) const {
   static const std::pair<const Op::Kind*, void (*)(const Lowering&)> kRoots[] = {
-      {Op::kind_of<Convolution>(), lower_convolution}, {Op::kind_of<MatMul>(), lower_matmul},
-      {Op::kind_of<Attention>(), lower_attention},     {Op::kind_of<Pool>(), lower_pool},
-      {Op::kind_of<Softmax>(), lower_softmax},         {Op::kind_of<Normalize>(), lower_normalize},
-      {Op::kind_of<Reduce>(), lower_reduce},           {Op::kind_of<Resample>(), lower_resample},
-      {Op::kind_of<Concat>(), lower_concat},           {Op::kind_of<Pad>(), lower_pad},
+      {Op::kind_of<Convolution>(), lower_convolution},
+      {Op::kind_of<MatMul>(), lower_matmul},
+      {Op::kind_of<Attention>(), lower_attention},
+      {Op::kind_of<Pool>(), lower_pool},
+      {Op::kind_of<Softmax>(), lower_softmax},
+      {Op::kind_of<Normalize>(), lower_normalize},
+      {Op::kind_of<Reduce>(), lower_reduce},
+      {Op::kind_of<Resample>(), lower_resample},
+      {Op::kind_of<Concat>(), lower_concat},
+      {Op::kind_of<Pad>(), lower_pad},
       {Op::kind_of<Gather>(), lower_gather},
+      {Op::kind_of<Recurrence>(), lower_recurrence},
+      {Op::kind_of<TopK>(), lower_top_k},
   };
   const Lowering lowering{group, plan, kernels_};
   if (group.root == nullptr) return lower_elementwise(lowering);

@@ -44,12 +44,14 @@ struct Lowering {
 void lower_matmul(const Lowering& lowering);
 void lower_convolution(const Lowering& lowering);
 void lower_attention(const Lowering& lowering);
+void lower_recurrence(const Lowering& lowering);
 void lower_pool(const Lowering& lowering);
 void lower_elementwise(const Lowering& lowering);
 void lower_softmax(const Lowering& lowering);
 void lower_normalize(const Lowering& lowering);
 void lower_reduce(const Lowering& lowering);
 void lower_resample(const Lowering& lowering);
+void lower_top_k(const Lowering& lowering);
 void lower_concat(const Lowering& lowering);
 void lower_pad(const Lowering& lowering);
 void lower_gather(const Lowering& lowering);

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "formats/memory.h"
 #include "graph/stage.h"
 
 namespace bitmill {
@@ -15,6 +16,7 @@ struct ImportedModel {
   Source source;
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
+  ModelMemory memory;
   std::map<std::string, int> operator_counts;
 };
 

@@ -5,9 +5,12 @@
 #include <map>
 #include <string_view>
 
-#include "ops/notation.h"
+#include "formats/idioms.h"
 
 namespace bitmill {
+
+/// Of graphs within graphs, and of calls within functions.
+inline constexpr int kMaxNesting = 64;
 
 /// The inputs of a node in a file.
 class Operands {
@@ -31,6 +34,12 @@ class Operands {
     return all;
   }
 
+  /// An input that the translation itself must read.
+  Value known_input(std::size_t index) const {
+    if (!input(index).constant()) unsupported("a computed input {} is not supported", index);
+    return input(index);
+  }
+  Index known_integer(std::size_t index) const { return to_integer(known_input(index)); }
   /// All of them; there must be at least one.
   Values inputs() const { return inputs_.empty() ? Values{input()} : inputs_from(0); }
 

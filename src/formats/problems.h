@@ -14,6 +14,14 @@ class Problems {
   /// `subject` is the kind of thing ("Conv", "input"), and `name` says which one.
   void add(std::string_view subject, std::string_view name, const Error& error);
 
+  /// Calls `action`, and notes any error rather than throwing it.
+  void attempt(std::string_view subject, std::string_view name, auto&& action) {
+    try {
+      action();
+    } catch (const Error& error) {
+      add(subject, name, error);
+    }
+  }
   /// Things with the same problem share a line.
   void throw_if_any() const;
 

@@ -8,11 +8,11 @@ namespace {
 
 template <class To, class From>
 To converted(From x) {
-  if constexpr (std::is_same_v<From, Half>) {
+  if constexpr (is_16_bit_float(dtype_of<From>())) {
     return converted<To>(static_cast<float>(x));
   } else if constexpr (std::is_same_v<To, bool>) {
     return x != 0;
-  } else if constexpr (std::is_floating_point_v<From> || std::is_same_v<To, Half>) {
+  } else if constexpr (std::is_floating_point_v<From> || is_16_bit_float(dtype_of<To>())) {
     return narrow<To>(static_cast<double>(x));
   } else {
     return static_cast<To>(x);

@@ -11,10 +11,7 @@ struct Convert {
   /// It rounds a float32 result to the float16 that the model asked for. Further arithmetic skips
   /// it.
   bool is_implied = false;
-  void attributes(auto&& visit) {
-    visit("to", to);
-    visit("is_implied", is_implied);
-  }
+  BITMILL_ATTRIBUTES(to, is_implied);
 
   TensorType infer(Value x) const { return {to, x.shape()}; }
   void evaluate(const Tensor& x, const Tensor& y) const;

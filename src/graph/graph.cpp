@@ -17,7 +17,7 @@ bool can_be_typed(const Op& op, const Values& inputs) {
   return true;
 }
 
-bool is_half(Value value) { return value && value.dtype() == DType::f16; }
+bool is_half(Value value) { return value && is_16_bit_float(value.dtype()); }
 
 bool is_narrowed(Value value) {
   const auto* conversion = made_by<Convert>(value);
@@ -25,6 +25,7 @@ bool is_narrowed(Value value) {
 }
 
 Values add_in_float32(Graph& graph, const Op& op, Values inputs) {
+  const DType narrow = inputs[0].dtype();
   for (Value& input : inputs) {
     if (is_half(input)) {
       input = is_narrowed(input) ? input.node().inputs[0] : convert(input, DType::f32);
@@ -32,7 +33,7 @@ Values add_in_float32(Graph& graph, const Op& op, Values inputs) {
   }
   Values results = graph.add(op, std::move(inputs));
   for (Value& result : results) {
-    if (result.dtype() == DType::f32) result = make(Convert{DType::f16, true}, {result});
+    if (result.dtype() == DType::f32) result = make(Convert{narrow, true}, {result});
   }
   return results;
 }
@@ -107,7 +108,7 @@ Values Graph::add(const Op& op, Values inputs) {
 
 Values Graph::copy(const Node& node, Values inputs) {
   origin = node.origin;
-  if (node.constant) return {constant(node.constant)};
+  if (node.is_leaf()) return {node.constant ? constant(node.constant) : stand_in()};
   try {
     return add(node.op, std::move(inputs));
   } catch (const Error& error) {

@@ -56,6 +56,9 @@ class Graph {
   Graph& operator=(const Graph&) = delete;
 
   Value input(const std::optional<TensorType>& type = std::nullopt);
+  /// An untyped value that nothing computes. It lets an importer go on after an error, to find
+  /// more.
+  Value stand_in() { return append(Literal{}, {}, {}).result(); }
   Value constant(ConstantPtr constant);
   Value constant(Tensor tensor) { return constant(Constant::of(std::move(tensor))); }
 

@@ -3,7 +3,7 @@
 // An operator is a plain struct that keeps all that is known about it in one place:
 //
 //   static constexpr std::string_view name;
-//   void attributes(auto&& visit);              visit("axis", axis) for each field
+//   BITMILL_ATTRIBUTES(axis, epsilon);          its fields, if it has any
 //
 //   TensorType infer(Value...) const;           the result's type; throws on bad inputs
 //   void evaluate(const Tensor&..., const Tensor& result) const;     the plain meaning
@@ -41,6 +41,7 @@
 
 #include "core/check.h"
 #include "core/layout.h"
+#include "graph/attributes.h"
 #include "graph/value.h"
 
 namespace bitmill {

@@ -1,6 +1,8 @@
 #include "ops/control.h"
 
+#include "ops/movement.h"
 #include "ops/notation.h"
+#include "ops/shaping.h"
 
 namespace bitmill {
 namespace {
@@ -40,6 +42,12 @@ std::vector<Tensor> Loop::run(std::span<const Tensor> inputs, const Runner& runn
     results.push_back(layers[k].empty() ? Tensor(empty_stacks[k]) : stack(layers[k]));
   }
   return results;
+}
+
+Value JoinLayers::expand(Value stack) const {
+  const Shape layer = stack.shape().from(1);
+  const Index along = resolve_axis(axis, layer.size());
+  return reshape(move_axis(stack, 0, along), layer.with(along, layer[along] * stack.shape()[0]));
 }
 
 }  // namespace bitmill

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "graph/stage.h"
+#include "ops/notation.h"
 
 namespace bitmill {
 
@@ -12,10 +13,7 @@ struct If {
   static constexpr int first_known_input = -1;
   SourcePtr yes;
   SourcePtr no;
-  void attributes(auto&& visit) {
-    visit("yes", yes);
-    visit("no", no);
-  }
+  BITMILL_ATTRIBUTES(yes, no);
 
   int result_count() const { return static_cast<int>(yes->graph->outputs.size()); }
   Values expand(std::span<const Value> inputs) const;
@@ -29,13 +27,29 @@ struct Loop {
   SourcePtr body;
   int carried = 0;
   std::vector<TensorType> empty_stacks;  ///< What there is after no iteration at all.
-  void attributes(auto&& visit) {
-    visit("body", body);
-    visit("carried", carried);
-  }
+  BITMILL_ATTRIBUTES(body, carried);
 
   int result_count() const { return carried + static_cast<int>(empty_stacks.size()); }
   std::vector<Tensor> run(std::span<const Tensor> inputs, const Runner& runner) const;
+};
+
+/// `yes` or `no`, once the condition is known. They may differ in shape.
+struct Choose {
+  static constexpr std::string_view name = "Choose";
+  static constexpr int first_known_input = 2;
+
+  Value expand(Value yes, Value no, Value condition) const {
+    return to_integer(condition) != 0 ? yes : no;
+  }
+};
+
+/// Concatenates the layers of a stack along their own `axis`.
+struct JoinLayers {
+  static constexpr std::string_view name = "JoinLayers";
+  Index axis = 0;
+  BITMILL_ATTRIBUTES(axis);
+
+  Value expand(Value stack) const;
 };
 
 }  // namespace bitmill

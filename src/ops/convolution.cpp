@@ -21,22 +21,11 @@ void for_each_output(const Geometry& geometry, Index batch, auto&& visit) {
   }
 }
 
-Value pad_axis(Value x, Index axis, Index after) {
-  const Dims none = Dims::filled(x.rank(), 0);
-  return pad(x, none, none.with(axis, after), literal(x, 0));
-}
-
-/// Splits `axis` into [extent / inner, inner].
-Value split_axis(Value x, Index axis, Index inner) {
-  const Shape& shape = x.shape();
-  return reshape(x, shape.first(axis) + Shape{shape[axis] / inner, inner} + shape.from(axis + 1));
-}
-
 /// Puts `dilation - 1` zeros between neighbours along `axis`.
 Value dilate(Value x, Index axis, Index dilation) {
   if (dilation == 1) return x;
   const Index extent = x.shape()[axis];
-  const Value spread = pad_axis(split_axis(x, axis, 1), axis + 1, dilation - 1);
+  const Value spread = fit_axis(split_axis(x, axis, 1), axis + 1, dilation);
   return slice(reshape(spread, x.shape().with(axis, extent * dilation)), axis, 0,
                (extent - 1) * dilation + 1);
 }
@@ -90,7 +79,8 @@ void Convolution::evaluate(const Tensor& x, const Tensor& weights, const Tensor&
 // Along one axis, output q * stride + p is the sum over j of x[q - j] * w[j * stride + p]. So each
 // phase p is an ordinary convolution with every stride-th tap, reversed. One convolution computes
 // all the phases as extra filters; interleaving them gives the result before it is cropped.
-Value TransposedConvolution::expand(Value x, Value weights) const {
+Value TransposedConvolution::expand(Value x, Value weights, Value extents) const {
+  const Dims output = extents ? to_dims(extents) : Dims();
   require_rank(x, 3);
   const Index channels = x.shape().back();
   require(weights.rank() == x.rank() && weights.shape()[0] == channels && groups > 0 &&
@@ -112,8 +102,7 @@ Value TransposedConvolution::expand(Value x, Value weights) const {
   for (Index i = 0; i < rank; ++i) {
     const Index axis = 3 + 2 * i;
     taps.push_back(ceil_div(g.span(i), g.strides[i]));
-    weights =
-        pad_axis(dilate(weights, axis, g.dilations[i]), axis, taps[i] * g.strides[i] - g.span(i));
+    weights = fit_axis(dilate(weights, axis, g.dilations[i]), axis, taps[i] * g.strides[i]);
     weights = slice(split_axis(weights, axis, g.strides[i]), axis, taps[i] - 1, taps[i], -1);
     tap_axes.push_back(axis);
     phase_axes.push_back(axis + 1);
@@ -142,9 +131,9 @@ Value TransposedConvolution::expand(Value x, Value weights) const {
     const Index whole =
         (g.input[i] - 1) * g.strides[i] + g.span(i) + (extra.empty() ? 0 : extra[i]);
     Index lead = g.before[i];
-    Index extent = whole - lead - g.after[i];
-    if (!output.empty() || window.padding != Window::Padding::given) {
-      extent = output.empty() ? std::min(g.input[i] * g.strides[i], whole) : output[i];
+    Index extent = output.empty() ? whole - lead - g.after[i] : output[i];
+    if (window.padding != Window::Padding::given) {
+      if (output.empty()) extent = std::min(g.input[i] * g.strides[i], whole);
       const Index total = std::max<Index>(whole - extent, 0);
       lead = window.padding == Window::Padding::same_upper ? total / 2 : total - total / 2;
     }
@@ -154,7 +143,17 @@ Value TransposedConvolution::expand(Value x, Value weights) const {
   return make(PadBy{}, {y, {}, integers(y, amounts), {}});
 }
 
+Value GroupedConvolution::expand(std::span<const Value> inputs) const {
+  require_rank(inputs[1], 4);
+  const Shape& shape = inputs[1].shape();
+  const Value weights = reshape(inputs[1], Shape{shape[0] * shape[1]} + shape.from(2));
+  if (!transposed) return make(Convolution{window, shape[0]}, {inputs[0], weights});
+  return make(TransposedConvolution{window, shape[0], extra},
+              {inputs[0], weights, inputs.size() > 2 ? inputs[2] : Value()});
+}
+
 Index Pool::counted_taps(const Geometry& geometry, Index axis, Index output_index) const {
+  if (count_padding && count_overhang) return geometry.kernel[axis];
   const Index low = count_padding ? -geometry.before[axis] : 0;
   const Index high = geometry.input[axis] + (count_padding ? geometry.after[axis] : 0);
   Index count = 0;

@@ -13,10 +13,7 @@ struct Convolution {
   static constexpr bool computes = true;
   Window window;
   Index groups = 1;
-  void attributes(auto&& visit) {
-    visit("window", window);
-    visit("groups", groups);
-  }
+  BITMILL_ATTRIBUTES(window, groups);
 
   Geometry geometry(const Shape& x, const Shape& weights) const {
     return window.resolve(x, weights.from(2));
@@ -30,21 +27,29 @@ struct Convolution {
 };
 
 /// The gradient of a convolution. Weights are [channels, filters / groups, kernel...], and the pads
-/// crop the result.
+/// crop the result. If its spatial `extents` are given, automatic pads follow from them.
 struct TransposedConvolution {
   static constexpr std::string_view name = "TransposedConvolution";
+  static constexpr int first_known_input = 2;
   Window window;
   Index groups = 1;
-  Dims extra;   ///< Further outputs at the end of each axis.
-  Dims output;  ///< If given, the spatial extents of the result; the pads follow from them.
-  void attributes(auto&& visit) {
-    visit("window", window);
-    visit("groups", groups);
-    visit("extra", extra);
-    visit("output", output);
-  }
+  Dims extra;  ///< Further outputs at the end of each axis.
+  BITMILL_ATTRIBUTES(window, groups, extra);
 
-  Value expand(Value x, Value weights) const;
+  Value expand(Value x, Value weights, Value extents) const;
+};
+
+/// Either kind of convolution, with the groups as a first axis of the weights.
+struct GroupedConvolution {
+  static constexpr std::string_view name = "GroupedConvolution";
+  static constexpr int first_known_input = 2;
+  Window window;
+  bool transposed = false;
+  Dims extra;
+  BITMILL_ATTRIBUTES(window, transposed, extra);
+
+  /// A transposed one may have a third input.
+  Value expand(std::span<const Value> inputs) const;
 };
 
 /// The maximum, the sum or the mean of each window. Padding holds no elements.
@@ -54,13 +59,9 @@ struct Pool {
   Reducer reducer = Reducer::max;
   Dims kernel;
   Window window;
-  bool count_padding = false;  ///< Padding still counts in a mean's divisor.
-  void attributes(auto&& visit) {
-    visit("reducer", reducer);
-    visit("kernel", kernel);
-    visit("window", window);
-    visit("count_padding", count_padding);
-  }
+  bool count_padding = false;   ///< Padding still counts in a mean's divisor.
+  bool count_overhang = false;  ///< Then so does the part of a last window beyond the padding.
+  BITMILL_ATTRIBUTES(reducer, kernel, window, count_padding, count_overhang);
 
   /// A mean's divisor is the product of these counts over the axes.
   Index counted_taps(const Geometry& geometry, Index axis, Index output_index) const;

@@ -11,7 +11,7 @@ struct Einsum {
   static constexpr std::string_view name = "Einsum";
   static constexpr bool computes = true;
   std::string equation;
-  void attributes(auto&& visit) { visit("equation", equation); }
+  BITMILL_ATTRIBUTES(equation);
 
   Value expand(std::span<const Value> operands) const;
 };

@@ -22,6 +22,8 @@ constexpr bool takes(Domain domain, DType dtype) {
       return is_number(dtype);
     case Domain::booleans:
       return dtype == DType::boolean;
+    case Domain::bits:
+      return !is_float(dtype);
     case Domain::numbers_and_booleans:
       break;
   }
@@ -110,6 +112,18 @@ constexpr auto define(fn::List<F...> /*functions*/) {
 
 constexpr auto kDefinitions = define(fn::All{});
 
+DType common_type(const Promote& op, Value a, Value b) {
+  const auto [low, high] = std::minmax({a.dtype(), b.dtype()});
+  if (low == DType::boolean || is_float(low) != is_float(high)) return high;
+  if (op.scalars_yield && (a.rank() == 0) != (b.rank() == 0))
+    return (a.rank() == 0 ? b : a).dtype();
+  if (low == DType::f16 && high == DType::bf16) return DType::f32;
+  if (low >= DType::i8 || high < DType::i8 || size_of(low) < size_of(high)) return high;
+  // The signed type that is twice as wide as the unsigned one.
+  return low == DType::u64 ? op.for_mixed_64_bits
+                           : *parse_dtype(fmt::format("int{}", 16 * size_of(low)));
+}
+
 }  // namespace
 
 std::string_view Elementwise::label() const { return kDefinitions[function].name; }
@@ -157,14 +171,24 @@ void Select::evaluate(const Tensor& condition, const Tensor& yes, const Tensor& 
 
 Value ConvertLike::expand(Value x, Value model) const { return convert(x, model.dtype()); }
 
+Values Promote::expand(Value a, Value b) const {
+  const DType common = common_type(*this, a, b);
+  return {convert(a, common), convert(b, common)};
+}
+
 Value MixedPower::expand(Value base, Value exponent) const {
   const DType common =
       is_float(exponent.dtype()) && !is_float(base.dtype()) ? DType::f64 : base.dtype();
   return convert(power(convert(base, common), convert(exponent, common)), base.dtype());
 }
 
+Value ClampBetween::expand(Value x) const {
+  return is_float(x.dtype()) ? clamp(x, low, high) : clamp(x, std::ceil(low), std::floor(high));
+}
+
 Value FloorDivide::expand(Value a, Value b) const {
-  return (is_float(a.dtype()) ? a : a - function_of<fn::FloorMod>(a, b)) / b;
+  if (!is_float(a.dtype())) return (a - function_of<fn::FloorMod>(a, b)) / b;
+  return floats_too ? function_of<fn::Floor>(a / b) : a / b;
 }
 
 bool is_pointwise(const Op& op) {

@@ -11,7 +11,7 @@ struct Elementwise {
   static constexpr std::string_view name = "Elementwise";
   static constexpr bool computes = true;
   int function = 0;  ///< Its place in fn::All.
-  void attributes(auto&& visit) { visit("function", function); }
+  BITMILL_ATTRIBUTES(function);
 
   template <class F>
   static constexpr Elementwise of() {
@@ -43,6 +43,17 @@ struct ConvertLike {
   Value expand(Value x, Value model) const;
 };
 
+/// Converts two operands to one type, as PyTorch or TensorFlow would.
+struct Promote {
+  static constexpr std::string_view name = "Promote";
+  bool scalars_yield = false;            ///< A scalar takes the type of a tensor of its own kind.
+  DType for_mixed_64_bits = DType::f32;  ///< For uint64 with a signed integer.
+  BITMILL_ATTRIBUTES(scalars_yield, for_mixed_64_bits);
+
+  int result_count() const { return 2; }
+  Values expand(Value a, Value b) const;
+};
+
 /// A power whose exponent may have another element type. The result has the base's.
 struct MixedPower {
   static constexpr std::string_view name = "MixedPower";
@@ -50,9 +61,21 @@ struct MixedPower {
   Value expand(Value base, Value exponent) const;
 };
 
+/// For integers, the bounds round inward.
+struct ClampBetween {
+  static constexpr std::string_view name = "ClampBetween";
+  double low = 0;
+  double high = 0;
+  BITMILL_ATTRIBUTES(low, high);
+
+  Value expand(Value x) const;
+};
+
 /// A division in which integers round down.
 struct FloorDivide {
   static constexpr std::string_view name = "FloorDivide";
+  bool floats_too = false;
+  BITMILL_ATTRIBUTES(floats_too);
 
   Value expand(Value a, Value b) const;
 };

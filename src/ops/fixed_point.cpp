@@ -22,6 +22,7 @@ Index shifted_down(Index x, int bits) {
 }
 
 struct Multiplier {
+  Multiplier(Index mantissa, int exponent) : mantissa(mantissa), exponent(exponent) {}
   explicit Multiplier(double factor) {
     require(factor >= 0 && factor < 0x1p31, "the scale factor {} is out of range", factor);
     mantissa = fixed(std::frexp(factor, &exponent), 0);
@@ -66,14 +67,11 @@ Index reciprocal_of_one_plus(Index x) {
   return saturated(2 * guess);
 }
 
-}  // namespace
-
-Value rescale(Value x, const std::vector<double>& factors) {
+Value rescale(Value x, const std::vector<Multiplier>& multipliers) {
   std::vector<Index> mantissas;
   std::vector<Index> lefts;
   std::vector<Index> rights;
-  for (const double factor : factors) {
-    const Multiplier multiplier(factor);
+  for (const Multiplier& multiplier : multipliers) {
     mantissas.push_back(multiplier.mantissa);
     lefts.push_back(std::max(multiplier.exponent, 0));
     rights.push_back(std::max(-multiplier.exponent, 0));
@@ -85,6 +83,34 @@ Value rescale(Value x, const std::vector<double>& factors) {
       down(convert(x, DType::i64) * up(integers(x, mantissas), integers(x, lefts)) + kOne / 2, 31);
   const Value nudge = up(1, right) / 2 + down(product, 63) * minimum(right, 1);
   return convert(down(product + nudge, right), DType::i32);
+}
+
+}  // namespace
+
+Value rescale(Value x, const std::vector<double>& factors) {
+  return rescale(x, std::vector<Multiplier>(factors.begin(), factors.end()));
+}
+
+Value FixedPointMean::expand(Value sums, Value x) const {
+  const Index count = std::max<Index>(x.size() / std::max<Index>(sums.size(), 1), 1);
+  const Multiplier whole(factor);
+  const int shift = std::min<int>(
+      {static_cast<int>(std::bit_width<std::uint64_t>(count)) - 1, 32, 31 + whole.exponent});
+  return rescale(
+      sums, std::vector{Multiplier((whole.mantissa << shift) / count, whole.exponent - shift)});
+}
+
+Index fixed_point_hard_swish(Index x, float from, float to) {
+  const auto clamped = [](Index y) { return std::clamp<Index>(y, -32768, 32767); };
+  const auto scaled = [&](Index y, const Multiplier& m) {
+    return clamped((y * clamped((m.mantissa + 32768) >> 16) + 16384) >> 15);
+  };
+  const Multiplier to_result(from / 128 / to);
+  const Multiplier to_ramp(from / 128 / (3.F / 32768));
+  require(to_result.exponent <= 0, "the result's scale {} is too small", to);
+  Index ramp = scaled(clamped(x * 128 << std::max(to_ramp.exponent - 1, 0)), to_ramp);
+  ramp = to_ramp.exponent > 0 ? clamped(2 * ramp) : shifted_down(ramp, -to_ramp.exponent);
+  return shifted_down((ramp + 32768) / 2 * scaled(x * 128, to_result) / 32768, -to_result.exponent);
 }
 
 TensorType FixedPointSoftmax::infer(Value x) const {

@@ -12,11 +12,23 @@ namespace bitmill {
 /// with ties up, and after the shift by e, with ties away from zero.
 Value rescale(Value x, const std::vector<double>& factors);
 
+/// `rescale` by `factor` over the number of elements of `x` that went into each of `sums`.
+struct FixedPointMean {
+  static constexpr std::string_view name = "FixedPointMean";
+  double factor = 1;
+  BITMILL_ATTRIBUTES(factor);
+
+  Value expand(Value sums, Value x) const;
+};
+
+/// The hard swish of `x` steps of `from`, in steps of `to`, in 16-bit arithmetic.
+Index fixed_point_hard_swish(Index x, float from, float to);
+
 /// The softmax of x * factor along the last axis, for int32 `x`, in 256ths up to 255.
 struct FixedPointSoftmax {
   static constexpr std::string_view name = "FixedPointSoftmax";
   double factor = 1;
-  void attributes(auto&& visit) { visit("factor", factor); }
+  BITMILL_ATTRIBUTES(factor);
 
   TensorType infer(Value x) const;
   void evaluate(const Tensor& x, const Tensor& y) const;

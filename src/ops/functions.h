@@ -18,7 +18,7 @@ namespace bitmill::fn {
 using namespace math;  // NOLINT(google-build-using-namespace): the notation of this file.
 
 /// The element types that a function takes. All its operands have the same one.
-enum class Domain { float32, floats, integers, numbers, booleans, numbers_and_booleans };
+enum class Domain { float32, floats, integers, numbers, booleans, bits, numbers_and_booleans };
 
 template <int Arity, Domain Takes = Domain::numbers>
 struct Function {
@@ -195,6 +195,22 @@ struct Sqrt : Function<1, Domain::floats> {
   }
 };
 
+struct Sin : Function<1, Domain::floats> {
+  static constexpr std::string_view name = "Sin";
+  template <class V>
+  static V apply(V x) {
+    return math::sin(x);
+  }
+};
+
+struct Cos : Function<1, Domain::floats> {
+  static constexpr std::string_view name = "Cos";
+  template <class V>
+  static V apply(V x) {
+    return math::cos(x);
+  }
+};
+
 /// A function that is summed from its series.
 template <double (*Series)(double)>
 struct Summed : Function<1, Domain::floats> {
@@ -205,8 +221,6 @@ struct Summed : Function<1, Domain::floats> {
 };
 
 // clang-format off
-struct Sin   : Summed<series::sin>   { static constexpr std::string_view name = "Sin"; };
-struct Cos   : Summed<series::cos>   { static constexpr std::string_view name = "Cos"; };
 struct Tan   : Summed<series::tan>   { static constexpr std::string_view name = "Tan"; };
 struct Asin  : Summed<series::asin>  { static constexpr std::string_view name = "Asin"; };
 struct Acos  : Summed<series::acos>  { static constexpr std::string_view name = "Acos"; };
@@ -381,7 +395,7 @@ struct Not : Function<1, Domain::booleans> {
 
 // Bits.
 
-struct BitwiseAnd : Commutative<Domain::integers> {
+struct BitwiseAnd : Commutative<Domain::bits> {
   static constexpr std::string_view name = "BitwiseAnd";
   template <class T>
   static T apply(T a, T b) {
@@ -389,7 +403,7 @@ struct BitwiseAnd : Commutative<Domain::integers> {
   }
 };
 
-struct BitwiseOr : Commutative<Domain::integers> {
+struct BitwiseOr : Commutative<Domain::bits> {
   static constexpr std::string_view name = "BitwiseOr";
   template <class T>
   static T apply(T a, T b) {
@@ -397,11 +411,19 @@ struct BitwiseOr : Commutative<Domain::integers> {
   }
 };
 
-struct BitwiseXor : Commutative<Domain::integers> {
+struct BitwiseXor : Commutative<Domain::bits> {
   static constexpr std::string_view name = "BitwiseXor";
   template <class T>
   static T apply(T a, T b) {
     return a ^ b;
+  }
+};
+
+struct BitwiseNot : Function<1, Domain::bits> {
+  static constexpr std::string_view name = "BitwiseNot";
+  template <class T>
+  static T apply(T x) {
+    return x ^ static_cast<T>(-1);
   }
 };
 
@@ -441,11 +463,11 @@ struct List {
 
 /// These have float32 vector forms, so they fuse into kernels.
 using Vectorised = List<Add, Subtract, Multiply, Divide, Maximum, Minimum, Clamp, Negative, Abs,
-                        Sign, Floor, Round, Sqrt, Exp, Log, Log1p, Erf, Tanh, Gelu, Sigmoid, Swish,
-                        HardSwish, SoftPlus, Elu, PRelu, NanToZero>;
+                        Sign, Floor, Round, Sqrt, Sin, Cos, Exp, Log, Log1p, Erf, Tanh, Gelu,
+                        Sigmoid, Swish, HardSwish, SoftPlus, Elu, PRelu, NanToZero>;
 
-using All = Vectorised::With<Mod, FloorMod, Power, Sin, Cos, Tan, Asin, Acos, Atan, Sinh, Cosh,
-                             Asinh, Acosh, Atanh, Expm1, BitwiseAnd, BitwiseOr, BitwiseXor,
-                             ShiftLeft, ShiftRight, Equal, Less, LessEqual, IsNaN, And, Or, Not>;
+using All = Vectorised::With<Mod, FloorMod, Power, Tan, Asin, Acos, Atan, Sinh, Cosh, Asinh, Acosh,
+                             Atanh, Expm1, BitwiseAnd, BitwiseOr, BitwiseXor, BitwiseNot, ShiftLeft,
+                             ShiftRight, Equal, Less, LessEqual, IsNaN, And, Or, Not>;
 
 }  // namespace bitmill::fn

@@ -6,13 +6,14 @@
 #include "core/dispatch.h"
 #include "ops/movement.h"
 #include "ops/notation.h"
+#include "ops/shaping.h"
 
 namespace bitmill {
 namespace {
 
 void require_indices(Value indices) {
-  require(indices.dtype() == DType::i64 || indices.dtype() == DType::i32,
-          "indices must be int32 or int64, not {}", indices.dtype());
+  require(!is_float(indices.dtype()) && is_number(indices.dtype()),
+          "indices must be integers, not {}", indices.dtype());
 }
 
 /// Calls `visit(position in indices, position in x)` for GatherElements and its reverse.
@@ -49,6 +50,13 @@ void copy_run(const Tensor& from, Index source, const Tensor& to, Index target, 
 void merge_run(Merge merge, const Tensor& from, Index source, const Tensor& to, Index target,
                Index count) {
   if (!merge) return copy_run(from, source, to, target, count);
+  if (to.dtype() == DType::boolean) {
+    bool* const y = to.data<bool>() + target;
+    const bool is_any = merge == Reducer::sum || merge == Reducer::max;
+    std::transform(y, y + count, from.data<bool>() + source, y,
+                   is_any ? fn::Or::apply : fn::And::apply);
+    return;
+  }
   dispatch_number(to.dtype(), [&]<class T>(Tag<T>) {
     dispatch_reducer<T>(*merge, [&]<class F>(F, T /*start*/) {
       T* const y = to.data<T>() + target;
@@ -57,17 +65,24 @@ void merge_run(Merge merge, const Tensor& from, Index source, const Tensor& to, 
   });
 }
 
-TensorType scattered(Value x, Value updates, const TensorType& gathered, Merge merge) {
+TensorType scattered(Value x, Value updates, const TensorType& gathered) {
   require(updates.type() == gathered, "expected updates of {}, found {}", gathered, updates.type());
-  if (merge) require_number(x.dtype());
   return x.type();
 }
 
 }  // namespace
 
+Value counting(Graph& graph, const Shape& shape) {
+  const Tensor values({DType::i64, shape});
+  std::iota(values.values<Index>().begin(), values.values<Index>().end(), 0);
+  return graph.constant(values);
+}
+
 Index read_index(const Tensor& indices, Index position, Index extent) {
-  const Index index = indices.dtype() == DType::i64 ? indices.data<Index>()[position]
-                                                    : indices.data<std::int32_t>()[position];
+  const Index index = dispatch(indices.dtype(), [&]<class T>(Tag<T>) -> Index {
+    if constexpr (std::is_integral_v<T>) return reinterpret_cast<const T*>(indices.raw())[position];
+    fail("indices must be integers, not {}", indices.dtype());
+  });
   require(index >= -extent && index < extent, "index {} is out of range for an axis of length {}",
           index, extent);
   return index < 0 ? index + extent : index;
@@ -133,7 +148,7 @@ void GatherND::evaluate(const Tensor& x, const Tensor& indices, const Tensor& y)
 }
 
 TensorType ScatterElements::infer(Value x, Value indices, Value updates) const {
-  return scattered(x, updates, GatherElements{axis}.infer(x, indices), merge);
+  return scattered(x, updates, GatherElements{axis}.infer(x, indices));
 }
 
 void ScatterElements::evaluate(const Tensor& x, const Tensor& indices, const Tensor& updates,
@@ -144,7 +159,7 @@ void ScatterElements::evaluate(const Tensor& x, const Tensor& indices, const Ten
 }
 
 TensorType ScatterND::infer(Value x, Value indices, Value updates) const {
-  return scattered(x, updates, GatherND{}.infer(x, indices), merge);
+  return scattered(x, updates, GatherND{}.infer(x, indices));
 }
 
 void ScatterND::evaluate(const Tensor& x, const Tensor& indices, const Tensor& updates,
@@ -155,11 +170,36 @@ void ScatterND::evaluate(const Tensor& x, const Tensor& indices, const Tensor& u
   });
 }
 
+Value BatchGather::expand(Value x, Value indices) const {
+  const Index along = resolve_axis(axis, x.rank());
+  const Index batches = batch_axes < 0 ? batch_axes + indices.rank() : batch_axes;
+  if (batches == 0) return make(Gather{along}, {x, indices});
+  require(batches > 0 && batches <= std::min(along, indices.rank()) &&
+              x.shape().first(batches) == indices.shape().first(batches),
+          "indices {} with {} batch axes do not fit {}", indices.shape(), batch_axes, x.shape());
+  const Shape picked = indices.shape().from(batches);
+  const Value lined_up = reshape(
+      indices, x.shape().first(batches) +
+                   Shape::filled(x.rank() - batches, 1).with(along - batches, picked.product()));
+  const Value y = make(GatherElements{along},
+                       {x, broadcast(lined_up, x.shape().with(along, picked.product()))});
+  return reshape(y, x.shape().first(along) + picked + x.shape().from(along + 1));
+}
+
+Value Scatter::expand(Value x, Value indices, Value updates) const {
+  scattered(x, updates, Gather{axis}.infer(x, indices));
+  const Index along = resolve_axis(axis, x.rank());
+  const Value rows = move_axis(reshape(updates, x.shape().with(along, indices.size())), along, 0);
+  return move_axis(
+      make(ScatterND{}, {move_axis(x, along, 0), reshape(indices, {indices.size(), 1}), rows}), 0,
+      along);
+}
+
+Value FlatPositions::expand(Value x) const { return counting(x.graph(), x.shape()); }
+
 Value Positions::expand(Value x) const {
   const Index along = resolve_axis(axis, x.rank());
-  const Tensor values({DType::i64, Shape::filled(x.rank(), 1).with(along, x.shape()[along])});
-  std::iota(values.values<Index>().begin(), values.values<Index>().end(), 0);
-  return x.graph().constant(values);
+  return counting(x.graph(), Shape::filled(x.rank(), 1).with(along, x.shape()[along]));
 }
 
 Value Triangle::expand(Value x, Value diagonal) const {

@@ -15,7 +15,7 @@ Index read_index(const Tensor& indices, Index position, Index extent);
 struct Gather {
   static constexpr std::string_view name = "Gather";
   Index axis = 0;
-  void attributes(auto&& visit) { visit("axis", axis); }
+  BITMILL_ATTRIBUTES(axis);
 
   TensorType infer(Value x, Value indices) const;
   void evaluate(const Tensor& x, const Tensor& indices, const Tensor& y) const;
@@ -29,7 +29,7 @@ struct Gather {
 struct GatherElements {
   static constexpr std::string_view name = "GatherElements";
   Index axis = 0;
-  void attributes(auto&& visit) { visit("axis", axis); }
+  BITMILL_ATTRIBUTES(axis);
 
   TensorType infer(Value x, Value indices) const;
   void evaluate(const Tensor& x, const Tensor& indices, const Tensor& y) const;
@@ -39,7 +39,7 @@ struct GatherElements {
 struct GatherND {
   static constexpr std::string_view name = "GatherND";
   Index batch_axes = 0;
-  void attributes(auto&& visit) { visit("batch_axes", batch_axes); }
+  BITMILL_ATTRIBUTES(batch_axes);
 
   TensorType infer(Value x, Value indices) const;
   void evaluate(const Tensor& x, const Tensor& indices, const Tensor& y) const;
@@ -49,7 +49,7 @@ struct GatherND {
 struct Triangle {
   static constexpr std::string_view name = "Triangle";
   bool upper = true;
-  void attributes(auto&& visit) { visit("upper", upper); }
+  BITMILL_ATTRIBUTES(upper);
 
   Value expand(Value x, Value diagonal) const;
 };
@@ -67,12 +67,10 @@ using Merge = std::optional<Reducer>;
 /// A copy of `x` in which `updates` go where GatherElements would read them from.
 struct ScatterElements {
   static constexpr std::string_view name = "ScatterElements";
+  static constexpr bool computes = true;
   Index axis = 0;
   Merge merge;
-  void attributes(auto&& visit) {
-    visit("axis", axis);
-    visit("merge", merge);
-  }
+  BITMILL_ATTRIBUTES(axis, merge);
 
   TensorType infer(Value x, Value indices, Value updates) const;
   void evaluate(const Tensor& x, const Tensor& indices, const Tensor& updates,
@@ -82,19 +80,49 @@ struct ScatterElements {
 /// A copy of `x` in which `updates` go where GatherND would read them from.
 struct ScatterND {
   static constexpr std::string_view name = "ScatterND";
+  static constexpr bool computes = true;
   Merge merge;
-  void attributes(auto&& visit) { visit("merge", merge); }
+  BITMILL_ATTRIBUTES(merge);
 
   TensorType infer(Value x, Value indices, Value updates) const;
   void evaluate(const Tensor& x, const Tensor& indices, const Tensor& updates,
                 const Tensor& y) const;
 };
 
+/// A Gather in which each index of the first `batch_axes` axes has its own `indices`.
+struct BatchGather {
+  static constexpr std::string_view name = "BatchGather";
+  Index axis = 0;
+  Index batch_axes = 0;
+  BITMILL_ATTRIBUTES(axis, batch_axes);
+
+  Value expand(Value x, Value indices) const;
+};
+
+/// A copy of `x` in which `updates` go where Gather would read them from.
+struct Scatter {
+  static constexpr std::string_view name = "Scatter";
+  Index axis = 0;
+  BITMILL_ATTRIBUTES(axis);
+
+  Value expand(Value x, Value indices, Value updates) const;
+};
+
+/// 0, 1, 2, ... as int64, in row-major order.
+Value counting(Graph& graph, const Shape& shape);
+
+/// Each element's own row-major position.
+struct FlatPositions {
+  static constexpr std::string_view name = "FlatPositions";
+
+  Value expand(Value x) const;
+};
+
 /// Each element's own index along `axis`, as int64, with length one on the other axes.
 struct Positions {
   static constexpr std::string_view name = "Positions";
   Index axis = 0;
-  void attributes(auto&& visit) { visit("axis", axis); }
+  BITMILL_ATTRIBUTES(axis);
 
   Value expand(Value x) const;
 };

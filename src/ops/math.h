@@ -87,10 +87,17 @@ inline float significand(float x) {
   return std::bit_cast<float>((std::bit_cast<std::uint32_t>(x) & 0x007FFFFF) | 0x3F800000);
 }
 
+/// `usual`, but `rare(x)` where `is_rare` holds.
+inline float with_exceptions(float usual, bool is_rare, double (*rare)(double), float x) {
+  return is_rare ? static_cast<float>(rare(x)) : usual;
+}
+
 // The functions. Double precision has no kernels, and goes by series.
 
 inline double exp(double x) { return series::exp(x); }
 inline double log(double x) { return series::log(x); }
+inline double sin(double x) { return series::sin(x); }
+inline double cos(double x) { return series::cos(x); }
 inline double tanh(double x) { return series::tanh(x); }
 
 /// Horner's rule; the highest power comes first.
@@ -173,6 +180,35 @@ V gelu(V x) {
   const V tail = exp2_in_range(polynomial(t, 2.84992766e-5F, -0.000720580516F, 0.00789801311F,
                                           -0.0531038083F, -0.459009856F, -1.15112579F, -1.F));
   return larger(V(0.F), x) - t * tail;
+}
+
+/// Beyond this, three floats do not hold enough of pi.
+inline constexpr float kLargeAngle = 1e6F;
+
+/// sin(x - (n + shift) pi) * (-1)^n, for a whole n that brings the angle within about pi / 2.
+template <class V>
+V sine_about(V x, V n, float shift) {
+  const V turns = n + V(shift);
+  V r = mul_add(turns, V(-3.14159274F), x);
+  r = mul_add(turns, V(8.74227766e-8F), r);
+  r = mul_add(turns, V(3.43024902e-15F), r);
+  r = select(rint(n * V(0.5F)) == n * V(0.5F), r, -r);
+  return r * polynomial(r * r, -2.37187585e-08F, 2.75152047e-06F, -0.000198406589F, 0.00833332911F,
+                        -0.166666672F, 1.F);
+}
+
+/// Within 3 ulp.
+template <class V>
+V sin(V x) {
+  const V usual = select(x == V(0.F), x, sine_about(x, rint(x * V(0.318309873F)), 0));
+  return with_exceptions(usual, V(kLargeAngle) < abs(x), series::sin, x);
+}
+
+/// Within 3 ulp.
+template <class V>
+V cos(V x) {
+  const V usual = sine_about(x, rint(mul_add(x, V(0.318309873F), V(0.5F))), -0.5F);
+  return with_exceptions(usual, V(kLargeAngle) < abs(x), series::cos, x);
 }
 
 }  // namespace bitmill::math

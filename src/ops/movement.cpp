@@ -27,6 +27,14 @@ TensorType Broadcast::infer(Value x) const {
   return {x.dtype(), shape};
 }
 
+Layout Unfold::view(const Layout& x) const {
+  const auto replaced = [&](const Dims& dims, const Dims& pair) {
+    return dims.first(axis) + pair + dims.from(axis + 1);
+  };
+  return {replaced(x.shape, {count, taps}),
+          replaced(x.strides, {x.strides[axis] * stride, x.strides[axis] * dilation}), x.offset};
+}
+
 TensorType Concat::infer(std::span<const Value> parts) const {
   TensorType type = parts[0].type();
   const Index along = resolve_axis(axis, parts[0].rank());
@@ -96,6 +104,18 @@ Value broadcast(Value x, const Shape& shape) {
 Value pad(Value x, const Dims& before, const Dims& after, Value fill) {
   const Pad op{before, after};
   return op.padded(x.shape()) == x.shape() ? x : make(op, {x, fill});
+}
+
+Value split_axis(Value x, Index axis, Index inner) {
+  const Shape& shape = x.shape();
+  require(inner > 0, "cannot split axis {} of {} into runs of {}", axis, shape, inner);
+  return reshape(x, shape.first(axis) + Shape{shape[axis] / inner, inner} + shape.from(axis + 1));
+}
+
+Value fit_axis(Value x, Index axis, Index length) {
+  if (length <= x.shape()[axis]) return slice(x, axis, 0, length);
+  const Dims none = Dims::filled(x.rank(), 0);
+  return pad(x, none, none.with(axis, length - x.shape()[axis]), literal(x, 0));
 }
 
 }  // namespace bitmill

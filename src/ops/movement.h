@@ -1,4 +1,4 @@
-// The primitives that move elements without changing them. The first four are views.
+// The primitives that move elements without changing them. The first five are views.
 #pragma once
 
 #include "graph/graph.h"
@@ -8,7 +8,7 @@ namespace bitmill {
 struct Reshape {
   static constexpr std::string_view name = "Reshape";
   Shape shape;
-  void attributes(auto&& visit) { visit("shape", shape); }
+  BITMILL_ATTRIBUTES(shape);
 
   TensorType infer(Value x) const;
   std::optional<Layout> view(const Layout& x) const { return x.reshaped(shape); }
@@ -18,7 +18,7 @@ struct Reshape {
 struct Transpose {
   static constexpr std::string_view name = "Transpose";
   Dims order;
-  void attributes(auto&& visit) { visit("order", order); }
+  BITMILL_ATTRIBUTES(order);
 
   TensorType infer(Value x) const;
   Layout view(const Layout& x) const { return x.pick(order); }
@@ -31,12 +31,7 @@ struct Slice {
   Index start = 0;
   Index count = 0;
   Index step = 1;
-  void attributes(auto&& visit) {
-    visit("axis", axis);
-    visit("start", start);
-    visit("count", count);
-    visit("step", step);
-  }
+  BITMILL_ATTRIBUTES(axis, start, count, step);
 
   TensorType infer(Value x) const;
   Layout view(const Layout& x) const { return x.sliced(axis, start, count, step); }
@@ -45,17 +40,31 @@ struct Slice {
 struct Broadcast {
   static constexpr std::string_view name = "Broadcast";
   Shape shape;
-  void attributes(auto&& visit) { visit("shape", shape); }
+  BITMILL_ATTRIBUTES(shape);
 
   TensorType infer(Value x) const;
   Layout view(const Layout& x) const { return x.broadcast_to(shape); }
+};
+
+/// Replaces `axis` by [count, taps], where (i, t) is its index i * stride + t * dilation.
+struct Unfold {
+  static constexpr std::string_view name = "Unfold";
+  Index axis = 0;
+  Index count = 0;
+  Index stride = 1;
+  Index taps = 1;
+  Index dilation = 1;
+  BITMILL_ATTRIBUTES(axis, count, stride, taps, dilation);
+
+  TensorType infer(Value x) const { return {x.dtype(), view(Layout::dense(x.shape())).shape}; }
+  Layout view(const Layout& x) const;
 };
 
 struct Concat {
   static constexpr std::string_view name = "Concat";
   static constexpr bool computes = true;  // It keeps float16 on the float32 kernels.
   Index axis = 0;
-  void attributes(auto&& visit) { visit("axis", axis); }
+  BITMILL_ATTRIBUTES(axis);
 
   TensorType infer(std::span<const Value> parts) const;
   void evaluate(std::span<const Tensor> tensors) const;
@@ -67,10 +76,7 @@ struct Pad {
   static constexpr bool computes = true;  // It keeps float16 on the float32 kernels.
   Dims before;
   Dims after;
-  void attributes(auto&& visit) {
-    visit("before", before);
-    visit("after", after);
-  }
+  BITMILL_ATTRIBUTES(before, after);
 
   Shape padded(Shape shape) const;
   /// Where the input lies within the result.
@@ -87,5 +93,10 @@ Value transpose(Value x, const Dims& order);
 Value slice(Value x, Index axis, Index start, Index count, Index step = 1);
 Value broadcast(Value x, const Shape& shape);
 Value pad(Value x, const Dims& before, const Dims& after, Value fill);
+
+/// Splits `axis` into [extent / inner, inner].
+Value split_axis(Value x, Index axis, Index inner);
+/// Cuts `axis` short at `length`, or fills it up to that with zeros.
+Value fit_axis(Value x, Index axis, Index length);
 
 }  // namespace bitmill

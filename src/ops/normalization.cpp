@@ -76,11 +76,16 @@ Value GroupNorm::expand(Value x) const {
   return centred * (1 / square_root(mean_by_group(centred * centred) + epsilon));
 }
 
-Value LocalResponseNorm::expand(Value x) const {
+Value LocalResponseNorm::expand(Value x, Value axes) const {
   const Pool neighbours{
       Reducer::mean, {size}, {.before = {(size - 1) / 2}, .after = {size / 2}}, true};
-  const Shape lines{x.shape().first(x.rank() - 1).product(), x.shape().back(), 1};
-  const Value mean_square = reshape(make(neighbours, {reshape(x * x, lines)}), x.shape());
+  Value mean_square = x * x;
+  for (const Index axis : to_axes(axes, x.rank(), {})) {
+    const Value rows = move_axis(mean_square, axis, -1);
+    const Shape lines{rows.shape().first(x.rank() - 1).product(), rows.shape().back(), 1};
+    mean_square =
+        move_axis(reshape(make(neighbours, {reshape(rows, lines)}), rows.shape()), -1, axis);
+  }
   return x * exponential(logarithm(mean_square * alpha + bias) * -beta);
 }
 

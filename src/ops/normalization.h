@@ -20,11 +20,7 @@ struct SoftmaxAlong {
   Index axis = -1;
   bool and_later_axes = false;  ///< All the axes from `axis` on count as one.
   bool log = false;
-  void attributes(auto&& visit) {
-    visit("axis", axis);
-    visit("and_later_axes", and_later_axes);
-    visit("log", log);
-  }
+  BITMILL_ATTRIBUTES(axis, and_later_axes, log);
 
   Value expand(Value x) const;
 };
@@ -36,10 +32,7 @@ struct Normalize {
   static constexpr bool computes = true;
   float epsilon = 1e-5F;
   bool centre = true;
-  void attributes(auto&& visit) {
-    visit("epsilon", epsilon);
-    visit("centre", centre);
-  }
+  BITMILL_ATTRIBUTES(epsilon, centre);
 
   std::string_view label() const { return centre ? "LayerNorm" : "RmsNorm"; }
   TensorType infer(Value x) const;
@@ -51,10 +44,7 @@ struct NormalizeFrom {
   static constexpr std::string_view name = "NormalizeFrom";
   Index axis = -1;
   Normalize normalize;
-  void attributes(auto&& visit) {
-    visit("axis", axis);
-    visit("normalize", normalize);
-  }
+  BITMILL_ATTRIBUTES(axis, normalize);
 
   Value expand(Value x) const;
 };
@@ -65,30 +55,23 @@ struct GroupNorm {
   static constexpr bool computes = true;
   Index groups = 0;  ///< 0 gives each channel its own: instance norm.
   float epsilon = 1e-5F;
-  void attributes(auto&& visit) {
-    visit("groups", groups);
-    visit("epsilon", epsilon);
-  }
+  BITMILL_ATTRIBUTES(groups, epsilon);
 
   Value expand(Value x) const;
 };
 
-/// x / (bias + alpha * m)^beta, where m is the mean square of `size` neighbours on the last axis.
+/// x / (bias + alpha * m)^beta, where m is the mean square of `size` neighbours along `axes`.
 struct LocalResponseNorm {
   static constexpr std::string_view name = "LocalResponseNorm";
+  static constexpr int first_known_input = 1;
   static constexpr bool computes = true;
   Index size = 1;
   float alpha = 0;
   float beta = 0;
   float bias = 0;
-  void attributes(auto&& visit) {
-    visit("size", size);
-    visit("alpha", alpha);
-    visit("beta", beta);
-    visit("bias", bias);
-  }
+  BITMILL_ATTRIBUTES(size, alpha, beta, bias);
 
-  Value expand(Value x) const;
+  Value expand(Value x, Value axes) const;
 };
 
 }  // namespace bitmill

@@ -29,10 +29,7 @@ struct Attention {
   static constexpr bool computes = true;
   float scale = 1;
   bool zero_nan_weights = false;  ///< So a query with every key masked gives zeros.
-  void attributes(auto&& visit) {
-    visit("scale", scale);
-    visit("zero_nan_weights", zero_nan_weights);
-  }
+  BITMILL_ATTRIBUTES(scale, zero_nan_weights);
 
   TensorType infer(Value queries, Value keys, Value values, Value mask) const;
   Value expand(Value queries, Value keys, Value values, Value mask) const;

@@ -11,10 +11,7 @@ struct SpreadOver {
   static constexpr std::string_view name = "SpreadOver";
   Index axis = 0;
   Index block = 0;
-  void attributes(auto&& visit) {
-    visit("axis", axis);
-    visit("block", block);
-  }
+  BITMILL_ATTRIBUTES(axis, block);
 
   Value expand(Value parameter, Value x) const;
 };
@@ -32,7 +29,7 @@ struct FakeQuantize {
   static constexpr std::string_view name = "FakeQuantize";
   static constexpr bool computes = true;
   Index levels = 256;
-  void attributes(auto&& visit) { visit("levels", levels); }
+  BITMILL_ATTRIBUTES(levels);
 
   Value expand(Value x, Value low, Value high, Value new_low, Value new_high) const;
 };

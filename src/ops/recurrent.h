@@ -1,44 +1,52 @@
-// Recurrent layers. They unroll into products and elementwise operators, so they run on the same
-// kernels as everything else, and a plan grows with the sequence's length.
+// Recurrent layers.
 #pragma once
 
-#include <vector>
-
+#include <optional>
 #include "graph/graph.h"
-#include "ops/elementwise.h"
+#include "ops/cell.h"
 
 namespace bitmill {
 
-/// Takes x [T, B, I], weights [D, G * H, I], recurrence [D, G * H, H], and optionally biases
-/// [D, 2 * G * H] (for the weights, then the recurrence), lengths [B], h [D, B, H], c [D, B, H] and
-/// peepholes [D, 3 * H]. Gives y [T, D, B, H], the last h, and for an LSTM the last c.
-///
-/// The G gates are in ONNX's order: update, reset, new for a GRU; input, output, forget, new for an
-/// LSTM.
-struct Recurrent {
-  enum class Cell { simple, gru, lstm };
+/// The part of a layer that must go step by step. Takes the input's share of the gates
+/// [T, B, D, G * H], the recurrence [D, H, G * H], and the first h and c [D, B, H]; and optionally
+/// a bias for the recurrence [D, G * H], peepholes [D, 3 * H] and int64 lengths [B]. Gives y [T, D,
+/// B, H], which is zero past a sample's length, and the last h and c.
+struct Recurrence {
   enum class Direction { forward, reverse, both };
-  enum class Activation { sigmoid, tanh, relu };
 
-  static constexpr std::string_view name = "Recurrent";
-  static constexpr bool computes = true;
-  Cell cell = Cell::simple;
+  static constexpr std::string_view name = "Recurrence";
+  Cell cell;
   Direction direction = Direction::forward;
-  std::vector<Activation> activations;  ///< For each direction: 1, 2 or 3, as the cell has.
-  std::optional<float> clip;            ///< A bound on what goes into the gates' activations.
-  bool reset_after_product = false;     ///< Of a GRU.
-  void attributes(auto&& visit) {
-    visit("cell", cell);
-    visit("direction", direction);
-    visit("activations", activations);
-    visit("clip", clip);
-    visit("reset_after_product", reset_after_product);
-  }
+  BITMILL_ATTRIBUTES(cell, direction);
 
   Index directions() const { return direction == Direction::both ? 2 : 1; }
-  Index activations_per_direction() const { return static_cast<Index>(cell) + 1; }
+  /// Which of `steps` times direction `d` takes as its i-th.
+  Index time_of(Index d, Index i, Index steps) const {
+    return d == 1 || direction == Direction::reverse ? steps - 1 - i : i;
+  }
 
-  int result_count() const { return cell == Cell::lstm ? 3 : 2; }
+  int result_count() const { return 3; }
+  std::string_view label() const {
+    return std::array{"RNN", "GRU", "LSTM"}[static_cast<int>(cell.kind)];
+  }
+  std::vector<TensorType> infer(std::span<const Value> inputs) const;
+  Values expand(Value x, Value recurrence, Value h, Value c, Value bias, Value peepholes,
+                Value lengths) const;
+  Index macs(std::span<const Value> inputs, const Shape& y) const {
+    return y.product() * inputs[0].shape().back();
+  }
+};
+
+/// Takes x [T, B, I], weights [D, G * H, I], recurrence [D, G * H, H], and optionally biases
+/// [D, 2 * G * H] (for the weights, then the recurrence), lengths [B], h [D, B, H], c [D, B, H] and
+/// peepholes [D, 3 * H]. Gives what `Recurrence` does.
+struct Recurrent {
+  static constexpr std::string_view name = "Recurrent";
+  static constexpr bool computes = true;
+  Recurrence steps;
+  BITMILL_ATTRIBUTES(steps);
+
+  int result_count() const { return 3; }
   Values expand(Value x, Value weights, Value recurrence, Value biases, Value lengths, Value h,
                 Value c, Value peepholes) const;
 };

@@ -113,6 +113,19 @@ void Accumulate::evaluate(const Tensor& x, const Tensor& axis, const Tensor& y) 
   });
 }
 
+// Each round doubles how far back an element's sum reaches.
+Value RunningLogSum::expand(Value x) const {
+  const Index along = resolve_axis(axis, x.rank());
+  const Index extent = x.shape()[along];
+  for (Index reach = 1; reach < extent; reach *= 2) {
+    const Value a = slice(x, along, 0, extent - reach);
+    const Value b = slice(x, along, reach, extent - reach);
+    const Value gap = where(equal(a, b), 0, absolute(a - b));
+    x = make(Concat{along}, {slice(x, along, 0, reach), maximum(a, b) + softplus(-gap)});
+  }
+  return x;
+}
+
 Value reduce(Reducer reducer, Value x, const Dims& axes) {
   return axes.empty() ? x : make(Reduce{reducer, resolve_axes(axes, x.rank())}, {x});
 }

@@ -12,10 +12,7 @@ struct Reduce {
   static constexpr bool computes = true;
   Reducer reducer = Reducer::sum;
   Dims axes;  ///< Sorted, and not negative.
-  void attributes(auto&& visit) {
-    visit("reducer", reducer);
-    visit("axes", axes);
-  }
+  BITMILL_ATTRIBUTES(reducer, axes);
 
   std::string_view label() const;
   TensorType infer(Value x) const;
@@ -29,11 +26,7 @@ struct ReduceOver {
   Reducer reducer = Reducer::sum;
   bool keep_axes = true;
   Index default_from = 0;  ///< If no axes are given, it reduces this one and all after it.
-  void attributes(auto&& visit) {
-    visit("reducer", reducer);
-    visit("keep_axes", keep_axes);
-    visit("default_from", default_from);
-  }
+  BITMILL_ATTRIBUTES(reducer, keep_axes, default_from);
 
   Value expand(Value x, Value axes) const;
 };
@@ -45,11 +38,7 @@ struct ArgExtreme {
   Index axis = 0;
   bool largest = true;
   bool last_on_tie = false;
-  void attributes(auto&& visit) {
-    visit("axis", axis);
-    visit("largest", largest);
-    visit("last_on_tie", last_on_tie);
-  }
+  BITMILL_ATTRIBUTES(axis, largest, last_on_tie);
 
   std::string_view label() const { return largest ? "ArgMax" : "ArgMin"; }
   TensorType infer(Value x) const;
@@ -64,14 +53,20 @@ struct Accumulate {
   Reducer reducer = Reducer::sum;
   bool exclusive = false;
   bool reverse = false;
-  void attributes(auto&& visit) {
-    visit("reducer", reducer);
-    visit("exclusive", exclusive);
-    visit("reverse", reverse);
-  }
+  BITMILL_ATTRIBUTES(reducer, exclusive, reverse);
 
   TensorType infer(Value x, Value axis) const;
   void evaluate(const Tensor& x, const Tensor& axis, const Tensor& y) const;
+};
+
+/// The logarithm of the running sum of exponentials.
+struct RunningLogSum {
+  static constexpr std::string_view name = "RunningLogSum";
+  static constexpr bool computes = true;
+  Index axis = 0;
+  BITMILL_ATTRIBUTES(axis);
+
+  Value expand(Value x) const;
 };
 
 /// Needs a typed `x`. Negative axes count from the end.

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "ops/formulas.h"
 #include "ops/indexing.h"
 #include "ops/movement.h"
 #include "ops/notation.h"
@@ -17,6 +18,9 @@ struct Stretch {
   Index from;
   Index to;
   float scale;
+  float squeeze = 1;  ///< Of distances, as the filter sees them.
+  float start = 0;    ///< Of a crop.
+  float end = 1;
 };
 
 float place_of(Resize::Mapping mapping, const Stretch& stretch, Index index) {
@@ -26,7 +30,12 @@ float place_of(Resize::Mapping mapping, const Stretch& stretch, Index index) {
   const float centred = (i + 0.5F) / stretch.scale - 0.5F;
   switch (mapping) {
     case Resize::Mapping::half_pixel:
+    case Resize::Mapping::whole_pixels:
       return centred;
+    case Resize::Mapping::crop:
+      return stretch.to > 1 ? stretch.start * (from - 1) +
+                                  i * (stretch.end - stretch.start) * (from - 1) / (to - 1)
+                            : (stretch.start + stretch.end) / 2 * (from - 1);
     case Resize::Mapping::half_pixel_symmetric:
       return from / 2 * (1 - to / (stretch.scale * from)) + centred;
     case Resize::Mapping::pytorch_half_pixel:
@@ -72,7 +81,7 @@ Value pick_nearest(const Resize& resize, Value x, const Stretch& stretch) {
 }
 
 Value interpolate(const Resize& resize, Value x, const Stretch& stretch) {
-  const double squeeze = resize.antialias ? std::min(stretch.scale, 1.F) : 1;
+  const double squeeze = stretch.squeeze;
   const auto reach =
       static_cast<Index>(std::ceil((resize.filter == Resize::Filter::linear ? 1 : 2) / squeeze));
   const Tensor sources({DType::i64, {stretch.to, 2 * reach}});
@@ -81,7 +90,7 @@ Value interpolate(const Resize& resize, Value x, const Stretch& stretch) {
     const double place = place_of(resize.mapping, stretch, i);
     const std::span row = weights.values<float>().subspan(2 * reach * i, 2 * reach);
     Index* source = sources.data<Index>() + 2 * reach * i;
-    Index tap = static_cast<Index>(std::floor(place)) - reach + 1;
+    Index tap = narrow<std::int32_t>(std::floor(place)) - reach + 1;
     double total = 0;
     for (float& weight : row) {
       *source = std::clamp<Index>(tap, 0, stretch.from - 1);
@@ -92,7 +101,7 @@ Value interpolate(const Resize& resize, Value x, const Stretch& stretch) {
       ++source;
       ++tap;
     }
-    for (float& weight : row) weight = static_cast<float>(weight / total);
+    for (float& weight : row) weight = total == 0 ? 0 : static_cast<float>(weight / total);
   }
   return make(Resample{stretch.axis},
               {x, x.graph().constant(sources), x.graph().constant(weights)});
@@ -122,7 +131,26 @@ std::vector<Stretch> stretches_of(const Resize& resize, const Shape& shape, Valu
       stretch.to = narrow<Index>(std::round(stretch.scale * static_cast<float>(stretch.from)));
     }
   }
+  const bool shrinks = std::ranges::any_of(stretches, [](const Stretch& s) { return s.scale < 1; });
+  for (Stretch& stretch : stretches) {
+    if (resize.mapping == Resize::Mapping::whole_pixels)
+      stretch.scale = static_cast<float>(stretch.to) / static_cast<float>(stretch.from);
+    if (resize.antialias == Resize::Antialias::all_axes
+            ? shrinks
+            : resize.antialias != Resize::Antialias::none && stretch.scale < 1) {
+      stretch.squeeze = stretch.scale;
+    }
+  }
   return stretches;
+}
+
+Value blank_outside(const Resize& resize, Value y, const Stretch& stretch) {
+  const Tensor outside({DType::boolean, Shape::filled(y.rank(), 1).with(stretch.axis, stretch.to)});
+  for (Index i = 0; i < stretch.to; ++i) {
+    const float place = place_of(resize.mapping, stretch, i);
+    outside.data<bool>()[i] = place < 0 || place > static_cast<float>(stretch.from - 1);
+  }
+  return where(y.graph().constant(outside), resize.outside_value, y);
 }
 
 }  // namespace
@@ -134,20 +162,35 @@ double cubic_weight(double distance, double a) {
 }
 
 TensorType Resample::infer(Value x, Value sources, Value /*weights*/) const {
-  require_float32(x);
+  require(is_float(x.dtype()), "expected floats, found {}", x.type());
   return {x.dtype(), x.shape().with(axis, sources.shape()[0])};
 }
 
 Value Resample::expand(Value x, Value sources, Value weights) const {
   const Value taps = make(Gather{axis}, {x, sources});
-  const Value factors = reshape(weights, weights.shape() + Shape::filled(x.rank() - axis - 1, 1));
+  const Value factors =
+      reshape(convert(weights, x.dtype()), weights.shape() + Shape::filled(x.rank() - axis - 1, 1));
   return reshape(reduce(Reducer::sum, taps * factors, {axis + 1}),
                  infer(x, sources, weights).shape);
 }
 
-Value Resize::expand(Value x, Value scales, Value sizes, Value axes) const {
+Value Resize::expand(Value x, Value scales, Value sizes, Value axes, Value region) const {
+  if (filter != Filter::nearest && !is_float(x.dtype())) {
+    return convert(round_half_away(expand(convert(x, DType::f32), scales, sizes, axes, region)),
+                   x.dtype());
+  }
   std::vector<Stretch> stretches = stretches_of(*this, x.shape(), scales, sizes,
                                                 to_axes(axes, x.rank(), Dims::range(0, x.rank())));
+  const bool crops = mapping == Mapping::crop;
+  if (crops) {
+    const std::vector<double> ends = region ? to_reals(region) : std::vector<double>();
+    require(ends.size() == 2 * stretches.size(),
+            "the region needs a start and an end for each axis");
+    for (std::size_t i = 0; i < stretches.size(); ++i) {
+      stretches[i].start = static_cast<float>(ends[i]);
+      stretches[i].end = static_cast<float>(ends[stretches.size() + i]);
+    }
+  }
   // Inner axes have the shortest rows and cost most, so they go while the tensor is smallest.
   std::ranges::sort(stretches, {}, [](const Stretch& stretch) {
     return stretch.to < stretch.from ? stretch.axis : 2 * kMaxRank - stretch.axis;
@@ -155,10 +198,14 @@ Value Resize::expand(Value x, Value scales, Value sizes, Value axes) const {
   for (const Stretch& stretch : stretches) {
     if (stretch.to == 0) {
       x = slice(x, stretch.axis, 0, 0);
-    } else if (stretch.scale != 1) {
+    } else if ((keep_equal_lengths ? stretch.to != stretch.from : stretch.scale != 1) ||
+               stretch.start != 0 || stretch.end != 1) {
       x = filter == Filter::nearest ? pick_nearest(*this, x, stretch)
                                     : interpolate(*this, x, stretch);
     }
+  }
+  for (const Stretch& stretch : stretches) {
+    if (crops) x = blank_outside(*this, x, stretch);
   }
   return x;
 }

@@ -2,9 +2,13 @@
 
 #include <cmath>
 
+#include "ops/convolution.h"
 #include "ops/indexing.h"
+#include "ops/movement.h"
 #include "ops/notation.h"
+#include "ops/product.h"
 #include "ops/resize.h"
+#include "ops/shaping.h"
 
 namespace bitmill {
 namespace {
@@ -52,28 +56,23 @@ void grid_taps(const GridSample& op, float coordinate, Index extent, Taps& taps)
   }
 }
 
-/// The samples of one bin along one axis. Those more than a pixel outside count as zeros.
-void bin_taps(float start, float size, Index samples, Index extent, Taps& taps) {
+void deformed_taps(float place, Index extent, bool fades_out, Taps& taps) {
   const auto last = static_cast<float>(extent - 1);
-  const auto count = static_cast<float>(samples);
   taps.clear();
-  for (Index i = 0; i < samples; ++i) {
-    const float wanted = start + (static_cast<float>(i) + 0.5F) * size / count;
-    if (!(wanted >= -1 && wanted <= last + 1)) continue;
-    const float place = std::clamp(wanted, 0.F, last);
-    const float below = std::floor(place);
-    taps.emplace_back(static_cast<Index>(below), (1 - (place - below)) / count);
-    if (below < last) taps.emplace_back(static_cast<Index>(below) + 1, (place - below) / count);
+  if (!fades_out && !(place >= 0 && place < last + 1)) return;
+  if (!fades_out) place = std::min(place, last);
+  for (const float at : {std::floor(place), std::floor(place) + 1}) {
+    if (at >= 0 && at <= last) taps.emplace_back(static_cast<Index>(at), 1 - std::abs(place - at));
   }
 }
+
+}  // namespace
 
 void require_pixels(Value x) {
   require_float32(x);
   require(x.rank() >= 3 && !x.shape().slice(1, x.rank() - 1).contains(0),
           "{} is not a batch of pictures", x.shape());
 }
-
-}  // namespace
 
 TensorType GridSample::infer(Value x, Value grid) const {
   require_pixels(x);
@@ -102,39 +101,72 @@ void GridSample::evaluate(const Tensor& x, const Tensor& grid, const Tensor& y) 
   }
 }
 
-TensorType RoiAlign::infer(Value x, Value regions, Value sample_of_region) const {
-  require_pixels(x);
-  require_float32(regions);
-  require(x.rank() == 4 && regions.shape() == Shape{sample_of_region.size(), 4},
-          "regions {} do not fit the other inputs", regions.shape());
-  return {DType::f32, Shape{regions.shape()[0]} + bins + Shape{x.shape().back()}};
+Value AffineGrid::expand(Value theta, Value shape) const {
+  const Dims extents = to_dims(shape);
+  require(extents.size() > 2, "{} is not the shape of a batch of pictures", extents);
+  const Shape spatial = extents.from(2);
+  Values coordinates{broadcast(literal(theta, 1), spatial + Shape{1})};
+  for (Index axis = 0; axis < spatial.size(); ++axis) {
+    const Value index = convert(positions(coordinates.back(), axis), theta.dtype());
+    const Value place = align_corners ? index * 2 / std::max<Index>(spatial[axis] - 1, 1)
+                                      : (index * 2 + 1) / spatial[axis];
+    coordinates.insert(coordinates.begin(), broadcast(place - 1, spatial + Shape{1}));
+  }
+  const Value points =
+      reshape(make(Concat{-1}, coordinates), {spatial.product(), spatial.size() + 1});
+  return reshape(make(MatMul{}, {points, TransposeMatrices{}.expand(theta)}),
+                 extents.first(1) + spatial + Shape{spatial.size()});
 }
 
-void RoiAlign::evaluate(const Tensor& x, const Tensor& regions, const Tensor& sample_of_region,
-                        const Tensor& y) const {
-  constexpr Index kMostSamples = 1 << 16;
-  const Index channels = x.shape().back();
-  const Dims strides = Layout::dense(x.shape()).strides;
-  std::array<Taps, 2> axes;
-  std::span<float> rest = y.values<float>();
-  std::ranges::fill(rest, 0);
-  for_each_index(y.shape().first(3), [&](const Dims& index) {
-    for (const Index axis : {0, 1}) {
-      const float* ends = regions.data<float>() + 4 * index[0] + 1 - axis;
-      const float start = ends[0] * scale - (half_pixel ? 0.5F : 0);
-      const float length = (ends[2] - ends[0]) * scale;
-      const float size =
-          (half_pixel ? length : std::max(length, 1.F)) / static_cast<float>(bins[axis]);
-      const Index count = samples > 0 ? samples : narrow<Index>(std::ceil(size));
-      require(count <= kMostSamples, "region {} is too large", index[0]);
-      bin_taps(start + static_cast<float>(index[1 + axis]) * size, size, count, x.shape()[1 + axis],
-               axes[axis]);
+TensorType DeformedWindows::infer(Value x, Value offsets) const {
+  require_pixels(x);
+  require_float32(offsets);
+  const Shape windows = x.shape().first(1) + window.resolve(x.shape(), kernel).output;
+  const Index runs = with_rank(offsets.shape(), 1).back() / (kernel.product() * kernel.size());
+  require(runs > 0 && x.shape().back() % runs == 0 &&
+              offsets.shape() == windows + Shape{runs * kernel.product() * kernel.size()},
+          "offsets {} do not fit {} windows of {}", offsets.shape(), windows, kernel);
+  return {DType::f32, {windows[0], windows.from(1).product(), kernel.product(), x.shape().back()}};
+}
+
+void DeformedWindows::evaluate(const Tensor& x, const Tensor& offsets, const Tensor& y) const {
+  const Geometry geometry = window.resolve(x.shape(), kernel);
+  const Index rank = geometry.rank();
+  const Index runs = offsets.shape().back() / (kernel.product() * rank);
+  const Index run_length = x.shape().back() / runs;
+  const Dims from = Layout::dense(x.shape()).strides;
+  const Dims to = Layout::dense(y.shape()).strides;
+  const float* offset = offsets.data<float>();
+  std::vector<Taps> axes(rank);
+  std::ranges::fill(y.values<float>(), 0);
+  for_each_index(y.shape().first(2) + Shape{runs, kernel.product()}, [&](const Dims& i) {
+    const Dims output = index_at(i[1], geometry.output);
+    const Dims tap = index_at(i[3], kernel);
+    for (Index axis = 0; axis < rank; ++axis) {
+      deformed_taps(static_cast<float>(geometry.source(axis, output[axis], tap[axis])) + *offset++,
+                    geometry.input[axis], fades_out, axes[axis]);
     }
-    const float* picture =
-        x.data<float>() + read_index(sample_of_region, index[0], x.shape()[0]) * strides[0];
-    add_taps(picture, axes, strides.begin() + 1, 1, rest.first(channels));
-    rest = rest.subspan(channels);
+    add_taps(x.data<float>() + i[0] * from[0] + i[2] * run_length, axes, from.begin() + 1, 1,
+             y.values<float>().subspan(dot({i[0], i[1], i[3], i[2] * run_length}, to), run_length));
   });
+}
+
+Value DeformableConvolution::expand(Value x, Value weights, Value offsets, Value mask) const {
+  require(weights.rank() == x.rank() && x.rank() > 2, "weights {} do not fit {}", weights.shape(),
+          x.shape());
+  const Dims kernel = weights.shape().from(2);
+  Value taps = make(DeformedWindows{window, kernel, fades_out}, {x, offsets});
+  if (mask) {
+    const Shape shape = taps.shape();
+    const Index runs = offsets.shape().back() / (shape[2] * kernel.size());
+    const Value factors =
+        transpose(reshape(mask, {shape[0], shape[1], runs, shape[2], 1}), {0, 1, 3, 2, 4});
+    taps = reshape(split_axis(taps, 3, shape[3] / runs) * factors, shape);
+  }
+  const Value y =
+      make(Convolution{{}, groups},
+           {taps, reshape(weights, weights.shape().first(2) + Shape{1, kernel.product()})});
+  return reshape(y, offsets.shape().with(x.rank() - 1, weights.shape()[0]));
 }
 
 }  // namespace bitmill

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "graph/graph.h"
+#include "ops/window.h"
 
 namespace bitmill {
 
@@ -16,35 +17,51 @@ struct GridSample {
   Filter filter = Filter::linear;
   Outside outside = Outside::zeros;
   bool align_corners = false;  ///< -1 and 1 are the centres of the end pixels, not their edges.
-  void attributes(auto&& visit) {
-    visit("filter", filter);
-    visit("outside", outside);
-    visit("align_corners", align_corners);
-  }
+  BITMILL_ATTRIBUTES(filter, outside, align_corners);
 
   TensorType infer(Value x, Value grid) const;
   void evaluate(const Tensor& x, const Tensor& grid, const Tensor& y) const;
 };
 
-/// Cuts each region (left, top, right, bottom) of x [N, H, W, C] into bins, and averages bilinear
-/// samples over each. Gives [regions, bins..., C].
-struct RoiAlign {
-  static constexpr std::string_view name = "RoiAlign";
+/// The grid [N, spatial..., axes] that the matrices `theta` [N, axes, axes + 1] make of a picture
+/// of `shape` [N, C, spatial...].
+struct AffineGrid {
+  static constexpr std::string_view name = "AffineGrid";
   static constexpr bool computes = true;
-  Dims bins;
-  Index samples = 0;  ///< Along each axis of a bin; 0 takes about one for each pixel.
-  float scale = 1;    ///< From a region's units to pixels.
-  bool half_pixel = true;
-  void attributes(auto&& visit) {
-    visit("bins", bins);
-    visit("samples", samples);
-    visit("scale", scale);
-    visit("half_pixel", half_pixel);
-  }
+  static constexpr int first_known_input = 1;
+  bool align_corners = false;
+  BITMILL_ATTRIBUTES(align_corners);
 
-  TensorType infer(Value x, Value regions, Value sample_of_region) const;
-  void evaluate(const Tensor& x, const Tensor& regions, const Tensor& sample_of_region,
-                const Tensor& y) const;
+  Value expand(Value theta, Value shape) const;
 };
+
+/// The taps of each window as [N, windows, taps, C], each moved by its own offset and read between
+/// the pixels. `offsets` is [N, out..., G * taps * axes], where G runs of channels move apart.
+struct DeformedWindows {
+  static constexpr std::string_view name = "DeformedWindows";
+  Window window;
+  Dims kernel;
+  bool fades_out = true;  ///< Into zeros around the picture, rather than ending at its edges.
+  BITMILL_ATTRIBUTES(window, kernel, fades_out);
+
+  TensorType infer(Value x, Value offsets) const;
+  void evaluate(const Tensor& x, const Tensor& offsets, const Tensor& y) const;
+};
+
+/// A convolution over `DeformedWindows`, whose taps the optional `mask` [N, out..., G * taps]
+/// scales.
+struct DeformableConvolution {
+  static constexpr std::string_view name = "DeformableConvolution";
+  static constexpr bool computes = true;
+  Window window;
+  Index groups = 1;
+  bool fades_out = true;
+  BITMILL_ATTRIBUTES(window, groups, fades_out);
+
+  Value expand(Value x, Value weights, Value offsets, Value mask) const;
+};
+
+/// Throws unless `x` is float32 [N, spatial..., C] with a pixel or more.
+void require_pixels(Value x);
 
 }  // namespace bitmill

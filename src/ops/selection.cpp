@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "core/dispatch.h"
-#include "ops/boxes.h"
+
 #include "ops/notation.h"
 
 namespace bitmill {
@@ -23,17 +23,6 @@ std::vector<Index> counting(Index count) {
 
 Tensor list(const std::vector<Index>& numbers) {
   return Tensor::of({std::ssize(numbers)}, numbers);
-}
-
-Box box_of(const float* numbers, bool centred) {
-  Box box;
-  for (const int axis : {0, 1}) {
-    const float a = numbers[axis];
-    const float b = numbers[axis + 2];
-    box.low[axis] = centred ? a - b / 2 : std::min(a, b);
-    box.high[axis] = centred ? a + b / 2 : std::max(a, b);
-  }
-  return box;
 }
 
 }  // namespace
@@ -96,54 +85,31 @@ std::vector<Tensor> DistinctRows::run(const Tensor& x, const Runner& /*runner*/)
   return {list(firsts), list(kinds), list(counts)};
 }
 
-Tensor NonMaxSuppression::run(const Tensor& boxes, const Tensor& scores, const Tensor& most,
-                              const Tensor& most_overlap, const Tensor& least_score,
-                              const Runner& /*runner*/) const {
-  const Shape& shape = scores.shape();
-  require(scores.rank() == 3 && boxes.shape() == Shape{shape[0], shape[2], 4},
-          "boxes {} do not fit scores {}", boxes.shape(), shape);
-  const Index count = shape[2];
-  const Suppression suppression{only_element<float>(least_score), only_element<float>(most_overlap),
-                                count, only_element<Index>(most)};
-  std::vector<Index> rows;
-  std::vector<Box> decoded(count);
-  for (Index batch = 0; batch < shape[0]; ++batch) {
-    for (Index i = 0; i < count; ++i) {
-      decoded[i] = box_of(boxes.data<float>() + (batch * count + i) * 4, centred);
-    }
-    for (Index label = 0; label < shape[1]; ++label) {
-      for (const Index i : suppression.apply(
-               decoded, scores.data<float>() + (batch * shape[1] + label) * count, 1)) {
-        rows.insert(rows.end(), {batch, label, i});
-      }
-    }
-  }
-  return Tensor::of({std::ssize(rows) / 3, 3}, rows);
+TensorType SearchSorted::infer(Value sorted, Value values) const {
+  require_rank(sorted, 1);
+  const Index rank = sorted.rank();
+  require(rank == 1 || (values.rank() == rank &&
+                        values.shape().first(rank - 1) == sorted.shape().first(rank - 1)),
+          "bounds {} do not fit values {}", sorted.shape(), values.shape());
+  return {DType::i64, values.shape()};
 }
 
-TensorType GreedyDecoder::infer(Value scores, Value mask) const {
-  require_float32(scores);
-  require_float32(mask);
-  require(scores.rank() == 3 && scores.shape()[2] > 0 && mask.shape() == scores.shape().first(2),
-          "mask {} does not fit scores {}", mask.shape(), scores.shape());
-  return {DType::f32, {scores.shape()[1], scores.shape()[0], 1, 1}};
-}
-
-void GreedyDecoder::evaluate(const Tensor& scores, const Tensor& mask, const Tensor& y) const {
-  const Index steps = scores.shape()[0];
-  const Index batch = scores.shape()[1];
-  const Index classes = scores.shape()[2];
-  std::ranges::fill(y.values<float>(), -1);
-  for (Index sample = 0; sample < batch; ++sample) {
-    float* next = y.data<float>() + sample * steps;
-    Index previous = -1;
-    for (Index t = 0; t < steps && mask.data<float>()[t * batch + sample] != 0; ++t) {
-      const float* row = scores.data<float>() + (t * batch + sample) * classes;
-      const Index best = std::max_element(row, row + classes) - row;
-      const bool repeats = std::exchange(previous, best) == best;
-      if (best != classes - 1 && !(merge_repeats && repeats)) *next++ = static_cast<float>(best);
+void SearchSorted::evaluate(const Tensor& sorted, const Tensor& values, const Tensor& y) const {
+  const DType common =
+      is_float(sorted.dtype()) || is_float(values.dtype()) ? DType::f64 : DType::i64;
+  const Tensor bounds = convert(sorted, common);
+  const Tensor x = convert(values, common);
+  const Index length = sorted.shape().back();
+  const Index per_list = sorted.rank() == 1 ? x.size() : x.shape().back();
+  dispatch_number(common, [&]<class T>(Tag<T>) {
+    for (Index i = 0; const T value : x.values<T>()) {
+      const T* first = bounds.data<T>() + i / per_list * length;
+      const auto counts = [&](T bound) {
+        return count_equal ? !is_below(value, bound) : is_below(bound, value);
+      };
+      y.data<Index>()[i++] = std::partition_point(first, first + length, counts) - first;
     }
-  }
+  });
 }
 
 }  // namespace bitmill

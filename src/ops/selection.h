@@ -12,7 +12,7 @@ struct TopK {
   static constexpr bool computes = true;
   static constexpr int first_known_input = 1;
   bool largest = true;
-  void attributes(auto&& visit) { visit("largest", largest); }
+  BITMILL_ATTRIBUTES(largest);
 
   int result_count() const { return 2; }
   std::vector<TensorType> infer(Value x, Value count) const;
@@ -25,35 +25,21 @@ struct TopK {
 struct DistinctRows {
   static constexpr std::string_view name = "DistinctRows";
   bool sorted = true;  ///< By value, rather than by first occurrence.
-  void attributes(auto&& visit) { visit("sorted", sorted); }
+  BITMILL_ATTRIBUTES(sorted);
 
   int result_count() const { return 3; }
   std::vector<Tensor> run(const Tensor& x, const Runner& runner) const;
 };
 
-/// For each batch and class, keeps up to `most` boxes in order of score: those above
-/// `least_score` that overlap no kept box by more than `most_overlap` of their union.
-/// Takes boxes [batches, count, 4] and scores [batches, classes, count]; gives rows of
-/// (batch, class, box).
-struct NonMaxSuppression {
-  static constexpr std::string_view name = "NonMaxSuppression";
-  bool centred = false;  ///< A box is a centre and a size, rather than two opposite corners.
-  void attributes(auto&& visit) { visit("centred", centred); }
+/// For each of `values`, how many of the `sorted` bounds lie below it. The bounds are one list, or
+/// one for each row of the values.
+struct SearchSorted {
+  static constexpr std::string_view name = "SearchSorted";
+  bool count_equal = false;
+  BITMILL_ATTRIBUTES(count_equal);
 
-  Tensor run(const Tensor& boxes, const Tensor& scores, const Tensor& most,
-             const Tensor& most_overlap, const Tensor& least_score, const Runner& runner) const;
-};
-
-/// CTC's greedy decoding of scores [steps, batch, classes], whose last class is the blank. A sample
-/// ends at the first zero of mask [steps, batch]. Gives [batch, steps, 1, 1], filled up with -1.
-struct GreedyDecoder {
-  static constexpr std::string_view name = "GreedyDecoder";
-  static constexpr bool computes = true;
-  bool merge_repeats = true;
-  void attributes(auto&& visit) { visit("merge_repeats", merge_repeats); }
-
-  TensorType infer(Value scores, Value mask) const;
-  void evaluate(const Tensor& scores, const Tensor& mask, const Tensor& y) const;
+  TensorType infer(Value sorted, Value values) const;
+  void evaluate(const Tensor& sorted, const Tensor& values, const Tensor& y) const;
 };
 
 }  // namespace bitmill

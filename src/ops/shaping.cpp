@@ -33,9 +33,10 @@ Value python_slice(Value x, Index axis, Index start, Index end, Index step) {
 Index padded_source(PadBy::Mode mode, Index i, Index extent) {
   if (mode == PadBy::Mode::edge) return std::clamp<Index>(i, 0, extent - 1);
   if (mode == PadBy::Mode::wrap) return fn::FloorMod::apply(i, extent);
-  const Index period = std::max<Index>(2 * extent - 2, 1);
+  const Index repeated = mode == PadBy::Mode::symmetric ? 1 : 0;  // The edge shows twice.
+  const Index period = std::max<Index>(2 * (extent - 1 + repeated), 1);
   const Index phase = fn::FloorMod::apply(i, period);
-  return phase < extent ? phase : period - phase;
+  return phase < extent ? phase : period - repeated - phase;
 }
 
 }  // namespace
@@ -98,9 +99,11 @@ Value Squeeze::expand(Value x, Value axes) const {
   for (Index axis = 0; axis < x.rank(); ++axis) {
     if (x.shape()[axis] == 1) ones.push_back(axis);
   }
-  const Dims removed = to_axes(axes && axes.size() > 0 ? axes : Value(), x.rank(), ones);
-  for (const Index axis : removed) {
-    require(ones.contains(axis), "axis {} of {} does not have length 1", axis, x.shape());
+  Dims removed;
+  for (const Index axis : to_axes(axes && axes.size() > 0 ? axes : Value(), x.rank(), ones)) {
+    require(is_lenient || ones.contains(axis), "axis {} of {} does not have length 1", axis,
+            x.shape());
+    if (ones.contains(axis)) removed.push_back(axis);
   }
   return reshape(x, x.shape().pick(other_axes(removed, x.rank())));
 }
@@ -197,6 +200,14 @@ Value AlongChannels::expand(Value parameter, Value x) const {
   return reshape(parameter, Shape::filled(x.rank(), 1).with(1, parameter.size()));
 }
 
+Value PlaceAxes::expand(Value x, Value axes, Value rank) const {
+  Shape shape = Shape::filled(to_integer(rank), 1);
+  require(axes.size() >= x.rank(), "axes {} do not fit {}", to_dims(axes), x.shape());
+  const Dims places = to_axes(axes, shape.size(), {});
+  for (Index axis = 0; axis < x.rank(); ++axis) shape[places[axis]] = x.shape()[axis];
+  return reshape(x, shape);
+}
+
 Values Split::expand(Value x, Value lengths) const {
   const Index along = resolve_axis(axis, x.rank());
   const Index extent = x.shape()[along];
@@ -254,26 +265,6 @@ Value PadBy::expand(Value x, Value fill, Value amounts, Value axes) const {
     x = make(Gather{axis}, {x, x.graph().constant(sources)});
   }
   return x;
-}
-
-Value BlockShuffle::expand(Value x) const {
-  require(x.rank() == 4 && block > 0, "cannot shuffle {} in blocks of {}", x.shape(), block);
-  const Shape& shape = x.shape();
-  const Index area = Dims{block, block}.product();
-  const Index channels = to_space ? shape[1] / area : shape[1];
-  const Index height = to_space ? shape[2] : shape[2] / block;
-  const Index width = to_space ? shape[3] : shape[3] / block;
-
-  // Channels-last on both sides, so that next to convolutions the outer transposes cancel.
-  const Shape space{shape[0], height, block, width, block, channels};
-  const Dims to_depth = blocks_first ? Dims{0, 1, 3, 2, 4, 5} : Dims{0, 1, 3, 5, 2, 4};
-  x = channels_last(x);
-  if (to_space) {
-    x = transpose(reshape(x, space.pick(to_depth)), inverse(to_depth));
-    return channels_first(reshape(x, {shape[0], height * block, width * block, channels}));
-  }
-  x = transpose(reshape(x, space), to_depth);
-  return channels_first(reshape(x, {shape[0], height, width, channels * area}));
 }
 
 }  // namespace bitmill

@@ -11,10 +11,7 @@ struct ShapeOf {
   static constexpr std::string_view name = "ShapeOf";
   Index start = 0;
   Index end = kMaxRank;
-  void attributes(auto&& visit) {
-    visit("start", start);
-    visit("end", end);
-  }
+  BITMILL_ATTRIBUTES(start, end);
 
   Value expand(Value x) const;
 };
@@ -33,7 +30,7 @@ struct ReshapeTo {
   static constexpr std::string_view name = "ReshapeTo";
   static constexpr int first_known_input = 1;
   bool zero_copies = true;  ///< An extent of 0 means the input's own.
-  void attributes(auto&& visit) { visit("zero_copies", zero_copies); }
+  BITMILL_ATTRIBUTES(zero_copies);
 
   Value expand(Value x, Value shape) const;
 };
@@ -42,7 +39,7 @@ struct ReshapeTo {
 struct Flatten {
   static constexpr std::string_view name = "Flatten";
   Index axis = 1;
-  void attributes(auto&& visit) { visit("axis", axis); }
+  BITMILL_ATTRIBUTES(axis);
 
   Value expand(Value x) const;
 };
@@ -51,6 +48,8 @@ struct Flatten {
 struct Squeeze {
   static constexpr std::string_view name = "Squeeze";
   static constexpr int first_known_input = 1;
+  bool is_lenient = false;  ///< An axis that is longer than one stays, and is no error.
+  BITMILL_ATTRIBUTES(is_lenient);
 
   Value expand(Value x, Value axes) const;
 };
@@ -67,10 +66,7 @@ struct MoveAxis {
   static constexpr std::string_view name = "MoveAxis";
   Index from = 0;
   Index to = 0;
-  void attributes(auto&& visit) {
-    visit("from", from);
-    visit("to", to);
-  }
+  BITMILL_ATTRIBUTES(from, to);
 
   Value expand(Value x) const;
 };
@@ -120,13 +116,7 @@ struct StridedSlice {
   Dims new_axis;
   Dims single;  ///< The start is an index, and the axis goes.
   Dims ellipsis;
-  void attributes(auto&& visit) {
-    visit("open_start", open_start);
-    visit("open_end", open_end);
-    visit("new_axis", new_axis);
-    visit("single", single);
-    visit("ellipsis", ellipsis);
-  }
+  BITMILL_ATTRIBUTES(open_start, open_end, new_axis, single, ellipsis);
 
   Value expand(Value x, Value starts, Value ends, Value steps) const;
 };
@@ -138,6 +128,14 @@ struct AlongChannels {
   Value expand(Value parameter, Value x) const;
 };
 
+/// Gives `x` the rank `rank`, with its own axes at `axes` and length one on the others.
+struct PlaceAxes {
+  static constexpr std::string_view name = "PlaceAxes";
+  static constexpr int first_known_input = 1;
+
+  Value expand(Value x, Value axes, Value rank) const;
+};
+
 /// One of `lengths` may be -1, for the rest. Without them the parts are equal, but for a shorter
 /// last one.
 struct Split {
@@ -145,10 +143,7 @@ struct Split {
   static constexpr int first_known_input = 1;
   Index axis = 0;
   int parts = 1;
-  void attributes(auto&& visit) {
-    visit("axis", axis);
-    visit("parts", parts);
-  }
+  BITMILL_ATTRIBUTES(axis, parts);
 
   int result_count() const { return parts; }
   Values expand(Value x, Value lengths) const;
@@ -157,29 +152,14 @@ struct Split {
 /// `amounts` has all the leading pads, then all the trailing ones; negative ones crop.
 /// `fill` and `axes` are optional.
 struct PadBy {
-  enum class Mode { constant, edge, reflect, wrap };
+  enum class Mode { constant, edge, reflect, symmetric, wrap };
 
   static constexpr std::string_view name = "PadBy";
   static constexpr int first_known_input = 2;
   Mode mode = Mode::constant;
-  void attributes(auto&& visit) { visit("mode", mode); }
+  BITMILL_ATTRIBUTES(mode);
 
   Value expand(Value x, Value fill, Value amounts, Value axes) const;
-};
-
-/// Between [N, C * block^2, H, W] and [N, C, H * block, W * block].
-struct BlockShuffle {
-  static constexpr std::string_view name = "BlockShuffle";
-  Index block = 1;
-  bool to_space = true;
-  bool blocks_first = true;  ///< The depth is [block, block, C] rather than [C, block, block].
-  void attributes(auto&& visit) {
-    visit("block", block);
-    visit("to_space", to_space);
-    visit("blocks_first", blocks_first);
-  }
-
-  Value expand(Value x) const;
 };
 
 inline Value move_axis(Value x, Index from, Index to) { return make(MoveAxis{from, to}, {x}); }

@@ -5,6 +5,7 @@
 
 #include "bitmill/dims.h"
 #include "core/layout.h"
+#include "graph/attributes.h"
 
 namespace bitmill {
 
@@ -59,15 +60,7 @@ struct Window {
   Padding padding = Padding::given;
   bool round_up = false;  ///< Keep a last window that runs over the end, if it starts in the input.
   bool may_start_outside = false;  ///< Keep that window wherever it starts.
-  void attributes(auto&& visit) {
-    visit("strides", strides);
-    visit("dilations", dilations);
-    visit("before", before);
-    visit("after", after);
-    visit("padding", padding);
-    visit("round_up", round_up);
-    visit("may_start_outside", may_start_outside);
-  }
+  BITMILL_ATTRIBUTES(strides, dilations, before, after, padding, round_up, may_start_outside);
 
   /// Checks the lists and fills them in, but leaves the pads as given and the output empty.
   Geometry complete(const Shape& x, const Dims& kernel) const;

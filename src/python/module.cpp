@@ -31,6 +31,7 @@ std::string name_from_python(nb::handle key) {
 nb::dlpack::dtype to_dlpack(DType dtype) {
   using Code = nb::dlpack::dtype_code;
   Code code = is_float(dtype) ? Code::Float : Code::Int;
+  if (dtype == DType::bf16) code = Code::Bfloat;
   if (dtype < DType::i8) code = dtype == DType::boolean ? Code::Bool : Code::UInt;
   return {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(8 * size_of(dtype)), 1};
 }
@@ -49,6 +50,11 @@ std::optional<Tensor> share_elements(nb::handle object) {
   return std::nullopt;
 }
 
+/// NumPy has bfloat16 only through ml_dtypes, whose arrays must cross as integers.
+Tensor reinterpreted(const Tensor& tensor, DType dtype) {
+  return {{dtype, tensor.shape()}, tensor.raw(), std::make_shared<Tensor>(tensor)};
+}
+
 Tensor tensor_from_python(nb::handle object) {
   if (std::optional<Tensor> tensor = share_elements(object)) return *tensor;
   nb::object array;
@@ -58,13 +64,23 @@ Tensor tensor_from_python(nb::handle object) {
     fail("not an array: {}", nb::str(error.value()).c_str());
   }
   const nb::object native = array.attr("dtype").attr("newbyteorder")("=");
-  if (std::optional<Tensor> tensor = share_elements(array.attr("astype")(native, "C"))) {
-    return *tensor;
+  array = array.attr("astype")(native, "C");
+  if (std::optional<Tensor> tensor = share_elements(array)) return *tensor;
+  if (nb::str(native).equal(nb::str("bfloat16"))) {
+    return reinterpreted(*share_elements(array.attr("view")("uint16")), DType::bf16);
   }
   unsupported("element type {} is not supported", nb::str(native).c_str());
 }
 
+nb::object numpy_dtype(DType dtype) {
+  if (dtype == DType::bf16) nb::module_::import_("ml_dtypes");
+  return nb::module_::import_("numpy").attr("dtype")(to_python(to_string(dtype)));
+}
+
 nb::object to_python(const Tensor& tensor) {
+  if (tensor.dtype() == DType::bf16) {
+    return to_python(reinterpreted(tensor, DType::u16)).attr("view")(numpy_dtype(DType::bf16));
+  }
   auto kept = std::make_unique<Tensor>(tensor);
   const nb::capsule owner(kept.get(),
                           [](void* held) noexcept { delete static_cast<Tensor*>(held); });
@@ -84,7 +100,7 @@ nb::list to_python(const std::vector<TensorInfo>& tensors) {
     }
     list.append(nb::make_tuple(to_python(tensor.name),
                                tensor.shape ? nb::object(nb::tuple(extents)) : nb::none(),
-                               to_python(to_string(tensor.dtype))));
+                               numpy_dtype(tensor.dtype)));
   }
   return list;
 }
@@ -137,7 +153,8 @@ void define(nb::module_& module) {
   nb::class_<Model>(module, "Model")
       .def("inputs", [](const Model& model) { return to_python(model.inputs()); })
       .def("outputs", [](const Model& model) { return to_python(model.outputs()); })
-      .def("run", run);
+      .def("run", run)
+      .def("reset_state", &Model::reset_state, nb::call_guard<nb::gil_scoped_release>());
   module.def("load", load);
   module.def("version", version);
 }

@@ -8,6 +8,7 @@
 #include "formats/formats.h"
 #include "plan/executor.h"
 #include "runtime/plan_cache.h"
+#include "runtime/recollection.h"
 
 namespace bitmill {
 namespace {
@@ -82,6 +83,7 @@ class Model::Impl {
   Impl(const std::filesystem::path& file, const Options& options)
       : path(file.string()),
         imported(import_model(file)),
+        recollection(imported.memory),
         executor(options.threads > 0 ? options.threads : available_cpus()),
         source_(std::make_shared<Source>(std::move(imported.source))),
         plans_(
@@ -91,7 +93,9 @@ class Model::Impl {
   }
 
   std::vector<Tensor> run(const NamedTensors& named, RunReport* report) {
-    return run(source_, in_order(named), report);
+    return recollection.run(in_order(named), [&](std::vector<Tensor> inputs) {
+      return run(source_, std::move(inputs), report);
+    });
   }
 
   std::shared_ptr<const CompiledStage> compile(const std::vector<TensorType>& types) {
@@ -102,11 +106,12 @@ class Model::Impl {
       check(imported.inputs[inputs.size()], type);
       inputs.emplace_back(type, nullptr);
     }
-    return plans_.find(source_, inputs);
+    return plans_.find(source_, recollection.for_first_run(inputs));
   }
 
   const std::string path;
   ImportedModel imported;
+  Recollection recollection;
   Executor executor;
 
  private:
@@ -166,7 +171,8 @@ class Model::Impl {
     const bool is_static = std::ranges::all_of(imported.inputs, &TensorInfo::is_static);
     try {
       const std::shared_ptr<const CompiledStage> stage = compile(types);
-      for (std::size_t i = 0; is_static && !stage->sequel && i < imported.outputs.size(); ++i) {
+      const bool is_final = is_static && !stage->sequel && !recollection.has_variables();
+      for (std::size_t i = 0; is_final && i < imported.outputs.size(); ++i) {
         imported.outputs[i].shape = stage->plan.outputs[i].shape;  // Files often leave it out.
       }
     } catch (const Error&) {
@@ -223,6 +229,8 @@ const std::map<std::string, int>& Model::operator_counts() const {
 std::vector<Tensor> Model::run(const NamedTensors& inputs) const {
   return for_model(impl_->path, [&] { return impl_->run(inputs, nullptr); });
 }
+
+void Model::reset_state() const { impl_->recollection.reset(); }
 
 RunReport Model::profile(const NamedTensors& inputs) const {
   RunReport report;

@@ -63,14 +63,14 @@ def test_everything_unsupported_is_listed_at_once(tmp_path):
         y = net.Frobnicate(y)
     y = net.Relu(net.Twiddle(y, domain="com.example"), sharpness=3)
     y = net.Resize(y, None, [1.0] * 4, mode="lanczos")
-    _, indices = net.MaxPool(y, kernel_shape=[1, 1], outputs=2)
+    _, indices = net.Abs(y, outputs=2)
     path = net.save(tmp_path, net.Cast(indices, to=onnx.TensorProto.STRING))
     assert message_of(bitmill.load, path).splitlines() == [
         f"{path}: 6 problems:",
+        "  Abs node 'abs8': its output 'abs8_1' is not supported",
         "  Cast node 'cast9': element type string is not supported",
         "  Frobnicate node 'frobnicate0', 'frobnicate1', 'frobnicate2' and 2 more: "
         "the operator (opset 21) is not supported",
-        "  MaxPool node 'maxpool8': its output 'maxpool8_1' is not supported",
         "  Relu node 'relu6': attribute sharpness is not supported",
         "  Resize node 'resize7': attribute mode='lanczos' is not supported",
         "  com.example.Twiddle node 'twiddle5': the operator is not supported",

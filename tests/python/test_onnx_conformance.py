@@ -10,6 +10,7 @@ import onnx
 import pytest
 from bitmill import onnx_backend
 from onnx.backend.test.case.node import collect_testcases
+from onnx.backend.test.runner import Runner
 from support import run_onnxruntime
 
 with warnings.catch_warnings():
@@ -26,6 +27,25 @@ DISPUTED = re.compile(
     # The case rounds to float16 at each step, and so is further from the exact result than we are.
     r"|attention_4d_causal_fp16_expanded"
 )
+
+
+# ONNX has no cases of these on plain tensors; test_operators.py does.
+WITHOUT_CASES = {
+    "ConcatFromSequence",
+    "GlobalLpPool",
+    "MaxRoiPool",
+    "Multinomial",
+    "RandomNormal",
+    "RandomNormalLike",
+    "RandomUniform",
+    "SequenceAt",
+    "SequenceConstruct",
+    "SequenceEmpty",
+    "SequenceErase",
+    "SequenceInsert",
+    "SequenceLength",
+    "SplitToSequence",
+}
 
 
 def to_array(value):
@@ -45,9 +65,15 @@ def answer(case, folder, optimize):
             onnx.save(case.model, folder / "m.onnx")
             names = [declared.name for declared in case.model.graph.input]
             expected = run_onnxruntime(folder / "m.onnx", dict(zip(names, inputs, strict=True)))
-        for got, wanted in zip(outputs, map(to_array, expected), strict=True):
-            assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype), case.name
-            np.testing.assert_allclose(got, wanted, case.rtol, case.atol, err_msg=case.name)
+        expected = list(map(to_array, expected))
+        if case.name.startswith("test_dft_inverse"):  # It has float32's noise where zero is exact.
+            signal = np.fft.ifft(inputs[0].astype(np.float64) @ [1, 1j], axis=1)
+            expected = [np.stack([signal.real, signal.imag], -1).astype(np.float32)]
+        if "bernoulli" in case.name:  # Its outputs are one draw of NumPy's. Others test the odds.
+            outputs, expected = (
+                [np.isin(y, (0, 1)).astype(y.dtype) for y in ys] for ys in (outputs, expected)
+            )
+        Runner.assert_similar_outputs(expected, outputs, case.rtol, case.atol, case.name)
     return True
 
 
@@ -57,4 +83,4 @@ def test_no_case_is_answered_wrongly(optimize, tmp_path, cli):
     print(f"answered {len(answered)} of {len(CASES)}")
     exercised = {node.op_type for case in answered for node in case.model.graph.node}
     listed = json.loads(cli("ops", "--json").stdout)["onnx"]
-    assert {name for name in listed if "." not in name} == exercised
+    assert {name for name in listed if "." not in name} == exercised | WITHOUT_CASES

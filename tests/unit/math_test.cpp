@@ -55,6 +55,12 @@ TEST(Math, FunctionsKeepTheirStatedErrors) {
   EXPECT_LE(worst_error(
                 math::erf<float>, [](double x) { return std::erf(x); }, -kAll, kAll, ulp),
             3);
+  EXPECT_LE(worst_error(
+                math::sin<float>, [](double x) { return std::sin(x); }, -1e12F, 1e12F, ulp),
+            3);
+  EXPECT_LE(worst_error(
+                math::cos<float>, [](double x) { return std::cos(x); }, -1e12F, 1e12F, ulp),
+            3);
   const auto gelu = [](double x) { return x * std::erfc(-x / std::numbers::sqrt2) / 2; };
   const auto scale = [](float x, double /*exact*/) { return std::max(x, 1.F); };
   EXPECT_LE(worst_error(math::gelu<float>, gelu, -kAll, kAll, scale), 4e-7);

@@ -120,7 +120,8 @@ const Example kFiring[] = {
      }},
     {"sink-transpose-past-resample",
      [](Value x) {
-       return make(Resize{Resize::Filter::linear}, {turned(x), {}, integers(x, {2, 5, 7, 4}), {}});
+       return make(Resize{Resize::Filter::linear},
+                   {turned(x), {}, integers(x, {2, 5, 7, 4}), {}, {}});
      }},
 };
 

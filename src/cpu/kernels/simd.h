@@ -106,6 +106,14 @@ inline Vec significand(Vec x) {
   return hn::Or(hn::And(x.raw, hn::BitCast(Floats(), hn::Set(Words(), 0x007FFFFF))), Vec(1).raw);
 }
 
+inline Vec with_exceptions(Vec usual, Mask is_rare, double (*rare)(double), Vec x) {
+  if (hn::AllFalse(Floats(), is_rare)) return usual;
+  float lanes[kLanes];
+  store(x, lanes);
+  for (float& lane : lanes) lane = static_cast<float>(rare(lane));
+  return select(is_rare, load(lanes), usual);
+}
+
 /// Lane i of the result is lane i ^ Distance.
 template <int Distance>
 Vec swap_lanes(Vec x) {

@@ -1,20 +1,12 @@
-// ONNX's operators that repeat or choose: control flow and recurrent layers.
+// ONNX's operators that repeat or choose.
 #include "formats/onnx/operators.h"
 #include "ops/control.h"
-#include "ops/indexing.h"
-#include "ops/notation.h"
-#include "ops/recurrent.h"
-#include "ops/shaping.h"
+#include "ops/shuffles.h"
 
 namespace bitmill::onnx {
 namespace {
 
 using N = NodeReader&;
-
-Values joined(Values a, const Values& b) {
-  a.insert(a.end(), b.begin(), b.end());
-  return a;
-}
 
 Values if_operator(N node) {
   const Body yes = node.body("then_branch");
@@ -39,7 +31,9 @@ std::vector<TensorType> empty_stacks(const Body& body, std::size_t first) {
   return types;
 }
 
-Value always(Graph& graph) { return graph.constant(Tensor::of<bool>({}, {true})); }
+Value always(Graph& graph) { return scalar(graph, true); }
+
+Value reversed(Value x) { return make(Reverse{}, {x, integers(x, {0})}); }
 
 Values loop(N node) {
   const Body body = node.body("body");
@@ -48,9 +42,7 @@ Values loop(N node) {
               body.proto->outputs.size() > std::max<std::size_t>(carried.size(), 1),
           "the body does not fit {} carried values", carried.size());
   Value limit = node.optional_input(0);
-  if (!limit) {
-    limit = node.graph.constant(Tensor::of<Index>({}, {std::numeric_limits<Index>::max()}));
-  }
+  if (!limit) limit = scalar(node.graph, std::numeric_limits<Index>::max());
   Value condition = node.optional_input(1);
   if (!condition) {  // Then the body's own is ignored.
     condition = always(node.graph);
@@ -59,14 +51,6 @@ Values loop(N node) {
   const Loop op{body.source, static_cast<int>(carried.size()),
                 empty_stacks(body, 1 + carried.size())};
   return node.graph.add(op, joined(joined({limit, condition}, carried), body.captured));
-}
-
-Value reversed(Value x) {
-  return make(SliceBetween{}, {x,
-                               integers(x, {-1}),
-                               integers(x, {std::numeric_limits<Index>::min()}),
-                               {},
-                               integers(x, {-1})});
 }
 
 /// A loop whose body first picks one layer from each of the scanned inputs.
@@ -111,57 +95,12 @@ Values scan(N node) {
   return results;
 }
 
-std::vector<Recurrent::Activation> activations_of(N node, const Recurrent& op) {
-  using enum Recurrent::Activation;
-  static const std::map<std::string_view, Recurrent::Activation> kByName = {
-      {"Sigmoid", sigmoid}, {"Tanh", tanh}, {"Relu", relu}};
-  const std::size_t per_direction = op.activations_per_direction();
-  const std::size_t count = per_direction * op.directions();
-  std::vector<Recurrent::Activation> activations;
-  for (const std::string_view name : node.texts("activations")) {
-    if (!kByName.contains(name)) unsupported("activation {} is not supported", name);
-    activations.push_back(kByName.at(name));
-  }
-  while (activations.size() < count) {
-    activations.push_back(per_direction > 1 && activations.size() % per_direction == 0 ? sigmoid
-                                                                                       : tanh);
-  }
-  activations.resize(count);
-  return activations;
-}
-
-template <Recurrent::Cell Cell>
-Values recurrent(N node) {
-  using enum Recurrent::Direction;
-  node.ignore("hidden_size");  // The weights say the same.
-  node.only("input_forget", 0);
-  Recurrent op{Cell, node.choice<Recurrent::Direction>(
-                         "direction",
-                         {{"forward", forward}, {"reverse", reverse}, {"bidirectional", both}})};
-  op.activations = activations_of(node, op);
-  if (node.has("clip")) op.clip = node.real("clip", 0);
-  op.reset_after_product = node.flag("linear_before_reset");
-
-  const bool batch_first = node.flag("layout");
-  const auto time_first = [&](Value x) { return x && batch_first ? move_axis(x, 0, 1) : x; };
-  Values results = node.graph.add(
-      op, {time_first(node.input(0)), node.input(1), node.input(2), node.optional_input(3),
-           node.optional_input(4), time_first(node.optional_input(5)),
-           time_first(node.optional_input(6)), node.optional_input(7)});
-  if (batch_first) results[0] = move_axis(results[0], 2, 0);
-  std::transform(results.begin() + 1, results.end(), results.begin() + 1, time_first);
-  return results;
-}
-
 }  // namespace
 
 Translations control_operators() {
   return {
-      {"GRU", recurrent<Recurrent::Cell::gru>},
       {"If", if_operator},
       {"Loop", loop},
-      {"LSTM", recurrent<Recurrent::Cell::lstm>},
-      {"RNN", recurrent<Recurrent::Cell::simple>},
       {"Scan", scan},
   };
 }

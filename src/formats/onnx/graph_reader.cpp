@@ -31,7 +31,7 @@ std::vector<const ValueInfoProto*> GraphReader::read(const GraphProto& proto) {
   for (const ValueInfoProto& output : proto.outputs) {
     const Value value =
         within(fmt::format("output '{}'", output.name), [&] { return use(output.name); });
-    graph_.outputs.push_back(value ? value : graph_.input());
+    graph_.outputs.push_back(value ? value : graph_.stand_in());
   }
   return inputs;
 }
@@ -45,6 +45,12 @@ Body GraphReader::read_body(const GraphProto& proto) {
   inner.arguments_ = arguments_;
   inner.read(proto);
   return {source, inner.captured_, &proto};
+}
+
+Value GraphReader::run_number() const {
+  if (!reading_.memory.serves(graph_))
+    unsupported("random numbers inside a body are not supported");
+  return reading_.memory.run_number();
 }
 
 bool GraphReader::knows(std::string_view name) const {
@@ -69,7 +75,7 @@ Value GraphReader::use(std::string_view name) {
         origin->op + " node", origin->name,
         Error(Error::Kind::unsupported, fmt::format("its output '{}' is not supported", name)));
   }
-  return definition.value || definition.absent ? definition.value : graph_.input();
+  return definition.value || definition.absent ? definition.value : graph_.stand_in();
 }
 
 void GraphReader::read_initializers(const GraphProto& proto) {
@@ -123,7 +129,8 @@ void GraphReader::read_node(const NodeProto& node) {
   const OriginPtr origin = graph_.origin = origin_of(node);
   ++reading_.operator_counts[origin->op];
   Values results;
-  reading_.attempt(origin->op + " node", origin->name, [&] { results = translate(node, *origin); });
+  reading_.problems.attempt(origin->op + " node", origin->name,
+                            [&] { results = translate(node, *origin); });
   for (std::size_t i = 0; i < node.outputs.size(); ++i) {
     if (node.outputs[i].empty()) continue;
     Definition definition{i < results.size() ? results[i] : Value()};

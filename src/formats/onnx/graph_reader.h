@@ -4,6 +4,7 @@
 #include <string>
 #include <unordered_map>
 
+#include "formats/memory.h"
 #include "formats/onnx/node.h"
 #include "formats/problems.h"
 
@@ -13,18 +14,10 @@ namespace bitmill::onnx {
 struct Reading {
   const ModelProto& model;
   TensorReader& tensors;
+  MemoryBuilder& memory;
   Problems problems;
   std::map<std::string, int> operator_counts;
   Index nodes = 0;
-
-  /// Calls `action`, and notes any error rather than throwing it.
-  void attempt(std::string_view subject, std::string_view name, auto&& action) {
-    try {
-      action();
-    } catch (const Error& error) {
-      problems.add(subject, name, error);
-    }
-  }
 };
 
 /// One scope of names: the model's graph, the body of a node, or a call of a function.
@@ -41,6 +34,7 @@ class GraphReader : public Scope {
   TensorReader& tensors() const override { return reading_.tensors; }
   Index opset() const override { return opset_; }
   Body read_body(const GraphProto& proto) override;
+  Value run_number() const override;
 
  private:
   struct Definition {

@@ -31,15 +31,19 @@ ImportedModel import_model(const std::filesystem::path& path) {
   require(!proto.graph.outputs.empty(), "the model has no outputs");
 
   TensorReader tensors(path, file, mapping.bytes);
-  Reading reading{proto, tensors};
   ImportedModel model;
+  MemoryBuilder memory(model.source);
+  Reading reading{proto, tensors, memory};
   for (const ValueInfoProto* input : GraphReader(reading, *model.source.graph).read(proto.graph)) {
-    reading.attempt("input", input->name, [&] { model.inputs.push_back(to_info(*input)); });
+    reading.problems.attempt("input", input->name,
+                             [&] { model.inputs.push_back(to_info(*input)); });
   }
   for (const ValueInfoProto& output : proto.graph.outputs) {
-    reading.attempt("output", output.name, [&] { model.outputs.push_back(to_info(output)); });
+    reading.problems.attempt("output", output.name,
+                             [&] { model.outputs.push_back(to_info(output)); });
   }
   reading.problems.throw_if_any();
+  model.memory = memory.finish();
   model.operator_counts = std::move(reading.operator_counts);
   return model;
 }

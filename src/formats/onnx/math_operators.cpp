@@ -1,11 +1,8 @@
 // ONNX's elementwise operators and reductions.
-#include <numbers>
 
 #include "formats/onnx/operators.h"
 #include "ops/einsum.h"
-#include "ops/formulas.h"
-#include "ops/reduction.h"
-#include "ops/shaping.h"
+#include "ops/elimination.h"
 
 namespace bitmill::onnx {
 namespace {
@@ -23,21 +20,6 @@ Value chain(N node) {
 Value bit_shift(N node) {
   const bool left = node.choice<bool>("direction", {{"LEFT", true}, {"RIGHT", false}});
   return left ? function<fn::ShiftLeft>(node) : function<fn::ShiftRight>(node);
-}
-
-Value cosine_window(N node, double mean, double first, double second) {
-  const Value size = convert(make(Squeeze{}, {node.input(), {}}), DType::f64);
-  const Value steps = make(Range{}, {literal(size, 0), size, literal(size, 1)});
-  const Value angle =
-      steps * (2 * std::numbers::pi) / (size - (node.flag("periodic", true) ? 0 : 1));
-  const auto cosine = function_of<fn::Cos>;
-  return convert(mean - first * cosine(angle) + second * cosine(2 * angle),
-                 to_dtype(node.integer("output_datatype", 1)));
-}
-
-Value hamming_window(N node) {
-  if (node.opset < 29) return cosine_window(node, 25.0 / 46, 21.0 / 46, 0);
-  return cosine_window(node, node.real("alpha", 0.54F), node.real("beta", 0.46F), 0);
 }
 
 Value shrink(N node) {
@@ -108,6 +90,14 @@ Value arg_extreme(N node) {
   return node.flag("keepdims", true) ? y : make(Squeeze{}, {y, integers(y, {axis})});
 }
 
+Value swish_with_slope(N node) {
+  return node.input() * sigmoid(node.input() * node.real("alpha", 1));
+}
+
+Value determinant(N node) {
+  return as_type_of(node.graph.add(Invert{}, {convert(node.input(), DType::f64)})[1], node.input());
+}
+
 }  // namespace
 
 Translations math_operators() {
@@ -125,10 +115,9 @@ Translations math_operators() {
       {"Atanh", function<fn::Atanh>},
       {"BitShift", bit_shift},
       {"BitwiseAnd", function<fn::BitwiseAnd>},
-      {"BitwiseNot", [](N n) { return -n.input() - 1; }},
+      {"BitwiseNot", function<fn::BitwiseNot>},
       {"BitwiseOr", function<fn::BitwiseOr>},
       {"BitwiseXor", function<fn::BitwiseXor>},
-      {"BlackmanWindow", [](N n) { return cosine_window(n, 0.42, 0.5, 0.08); }},
       {"Ceil", [](N n) { return ceiling(n.input()); }},
       {"Celu",
        [](N n) {
@@ -139,6 +128,7 @@ Translations math_operators() {
       {"Cosh", function<fn::Cosh>},
       {"CumProd", running<Reducer::product>},
       {"CumSum", running<Reducer::sum>},
+      {"Det", determinant},
       {"Div", function<fn::Divide>},
       {"Einsum", [](N n) { return make(Einsum{std::string(n.text("equation"))}, n.inputs()); }},
       {"Elu", [](N n) { return function_of<fn::Elu>(n.input(), n.real("alpha", 1)); }},
@@ -147,11 +137,10 @@ Translations math_operators() {
       {"Exp", function<fn::Exp>},
       {"Expm1", function<fn::Expm1>},
       {"Floor", function<fn::Floor>},
+      {"GeGLU", [](N n) { return gelu_exact_or_tanh(n) * n.input(1); }},
       {"Gelu", gelu_exact_or_tanh},
       {"Greater", swapped<fn::Less>},
       {"GreaterOrEqual", swapped<fn::LessEqual>},
-      {"HammingWindow", hamming_window},
-      {"HannWindow", [](N n) { return cosine_window(n, 0.5, 0.5, 0); }},
       {"HardSigmoid",
        [](N n) { return clamp(n.input() * n.real("alpha", 0.2F) + n.real("beta", 0.5F), 0, 1); }},
       {"HardSwish", function<fn::HardSwish>},
@@ -166,6 +155,7 @@ Translations math_operators() {
       {"LessOrEqual", function<fn::LessEqual>},
       {"Log", function<fn::Log>},
       {"Log1p", function<fn::Log1p>},
+      {"LogCumSumExp", [](N n) { return make(RunningLogSum{n.integer("axis", 0)}, {n.input()}); }},
       {"Max", chain<fn::Maximum>},
       {"Mean", [](N n) { return chain<fn::Add>(n) / n.inputs().size(); }},
       {"Min", chain<fn::Minimum>},
@@ -202,7 +192,8 @@ Translations math_operators() {
       {"Sqrt", function<fn::Sqrt>},
       {"Sub", function<fn::Subtract>},
       {"Sum", chain<fn::Add>},
-      {"Swish", [](N n) { return n.input() * sigmoid(n.input() * n.real("alpha", 1)); }},
+      {"SwiGLU", [](N n) { return swish_with_slope(n) * n.input(1); }},
+      {"Swish", swish_with_slope},
       {"Tan", function<fn::Tan>},
       {"Tanh", function<fn::Tanh>},
       {"ThresholdedRelu",

@@ -1,16 +1,11 @@
 // ONNX's layers. ONNX puts channels first and bitmill last, so each moves that axis and moves it
 // back; the rewrite rules cancel the moves between layers.
 #include "formats/onnx/operators.h"
-#include "ops/attention.h"
 #include "ops/convolution.h"
-#include "ops/formulas.h"
-#include "ops/indexing.h"
-#include "ops/movement.h"
 #include "ops/normalization.h"
+#include "ops/patches.h"
 #include "ops/product.h"
-#include "ops/reduction.h"
-#include "ops/resize.h"
-#include "ops/shaping.h"
+#include "ops/sampling.h"
 
 namespace bitmill::onnx {
 namespace {
@@ -19,39 +14,69 @@ using N = NodeReader&;
 
 Value plus_optional(Value x, Value bias) { return bias ? x + bias : x; }
 
-Value convolve(N node, const Op& op) {
+Value convolve(N node, const Op& op, const Values& others = {}, std::size_t bias = 2) {
   const Value weights = node.input(1);
   const Dims kernel = node.dims("kernel_shape");
   if (weights.is_typed() && !kernel.empty()) {
     require(weights.rank() > 2 && weights.shape().from(2) == kernel,
             "kernel_shape {} does not match weights {}", kernel, weights.shape());
   }
-  const Value y = make(op, {channels_last(node.input()), weights});
-  return channels_first(plus_optional(y, node.optional_input(2)));
+  const Value y = make(op, joined({channels_last(node.input()), weights}, others));
+  return channels_first(plus_optional(y, node.optional_input(bias)));
 }
 
 Value conv_transpose(N node) {
-  return convolve(node,
-                  TransposedConvolution{window_of(node), node.integer("group", 1),
-                                        node.dims("output_padding"), node.dims("output_shape")});
+  Window window = window_of(node);
+  if (node.has("output_shape") && window.padding == Window::Padding::given)
+    window.padding = Window::Padding::same_lower;
+  return convolve(
+      node, TransposedConvolution{window, node.integer("group", 1), node.dims("output_padding")},
+      {node.constant("output_shape")});
 }
 
-Value pool_of(N node, Reducer reducer, Value x) {
-  node.ignore("storage_order");  // Of the indices, an output that is not supported.
+Value deform_conv(N node) {
+  node.ignore("offset_group");  // The offsets say the same.
+  const Value mask = node.optional_input(4);
+  return convolve(node, DeformableConvolution{window_of(node), node.integer("group", 1)},
+                  {channels_last(node.input(2)), mask ? channels_last(mask) : mask}, 3);
+}
+
+Pool pool_of(N node, Reducer reducer) {
   Pool op{reducer, node.dims("kernel_shape"), window_of(node), node.flag("count_include_pad")};
   require(!op.kernel.empty(), "attribute kernel_shape is missing");
   op.window.round_up = node.flag("ceil_mode");
-  return channels_first(make(op, {channels_last(x)}));
+  return op;
 }
 
-template <Reducer R>
-Value pool(N node) {
-  return pool_of(node, R, node.input());
+Value pooled(N node, Reducer reducer, Value x) {
+  return channels_first(make(pool_of(node, reducer), {channels_last(x)}));
 }
 
+Values max_pool(N node) {
+  const PoolIndices indices{pool_of(node, Reducer::max), 0, node.flag("storage_order")};
+  return {pooled(node, Reducer::max, node.input()),
+          node.output_count() > 1 ? make(indices, {node.input()}) : Value()};
+}
+
+Value max_unpool(N node) {
+  const Value x = node.input();
+  const Dims kernel = node.dims("kernel_shape");
+  const Geometry geometry = window_of(node).complete(Shape::filled(kernel.size() + 2, 1), kernel);
+  const auto list = [&](const Dims& dims) { return integers(x, {dims.begin(), dims.end()}); };
+  const Value spatial = (make(ShapeOf{2}, {x}) - 1) * list(geometry.strides) + list(kernel) -
+                        list(geometry.before) - list(geometry.after);
+  const Value shape =
+      node.optional_input(2) ? node.input(2) : concat(0, {extents(x, {0, 1}), spatial});
+  return put(filled(literal(x, 0), shape), node.input(1), x);
+}
+
+template <bool Global>
 Value lp_pool(N node) {
   const auto p = static_cast<double>(node.integer("p", 2));
-  return power(pool_of(node, Reducer::sum, power(absolute(node.input()), p)), 1 / p);
+  const Value terms = power(absolute(node.input()), p);
+  return power(Global ? make(ReduceOver{Reducer::sum, true, 2}, {terms, {}})
+                      : pooled(node, Reducer::sum, terms),
+               1 / p);
 }
 
 template <Reducer R>
@@ -60,11 +85,9 @@ Value global_pool(N node) {
 }
 
 Value gemm(N node) {
-  const auto matrix = [&](std::size_t index, std::string_view transposed) {
-    return node.flag(transposed) ? make(TransposeMatrices{}, {node.input(index)})
-                                 : node.input(index);
-  };
-  const Value y = make(Dot{}, {matrix(0, "transA"), matrix(1, "transB")}) * node.real("alpha", 1);
+  const Value y = make(Dot{}, {transposed_if(node.flag("transA"), node.input(0)),
+                               transposed_if(node.flag("transB"), node.input(1))}) *
+                  node.real("alpha", 1);
   const float beta = node.real("beta", 1);
   return node.optional_input(2) && beta != 0 ? y + node.input(2) * beta : y;
 }
@@ -111,7 +134,7 @@ Values layer_norm(N node) {
 Value local_response_norm(N node) {
   const LocalResponseNorm op{node.integer("size"), node.real("alpha", 1e-4F),
                              node.real("beta", 0.75F), node.real("bias", 1)};
-  return channels_first(make(op, {channels_last(node.input())}));
+  return make(op, {node.input(), integers(node.input(), {1})});
 }
 
 Value mean_variance_norm(N node) {
@@ -136,67 +159,6 @@ Value softmax(N node) {
   return make(SoftmaxAlong{node.integer("axis", flattens ? 1 : -1), flattens, Log}, node.inputs());
 }
 
-Values attention(N node) {
-  node.ignore("qk_matmul_output_mode");  // Of an output that is not supported.
-  node.only("softmax_precision", 1);
-  if (node.optional_input(6)) unsupported("input nonpad_kv_seqlen is not supported");
-  const MultiHeadAttention op{node.integer("q_num_heads", 0), node.integer("kv_num_heads", 0),
-                              node.real("scale", 0), node.real("softcap", 0),
-                              node.flag("is_causal")};
-  return node.graph.add(op, {node.input(0), node.input(1), node.input(2), node.optional_input(3),
-                             node.optional_input(4), node.optional_input(5)});
-}
-
-Value rotary_embedding(N node) {
-  const auto table = [&](std::size_t index) {
-    return node.optional_input(3) ? make(Gather{0}, {node.input(index), node.input(3)})
-                                  : node.input(index);
-  };
-  node.ignore("rotary_embedding_dim");  // The tables say the same.
-  return make(Rotary{node.integer("num_heads", 0), node.flag("interleaved")},
-              {node.input(), table(1), table(2)});
-}
-
-Resize::Filter filter_of(N node) {
-  using enum Resize::Filter;
-  return node.choice<Resize::Filter>(
-      "mode", {{"nearest", nearest}, {"linear", linear}, {"bilinear", linear}, {"cubic", cubic}});
-}
-
-/// Upsample, and Resize in opset 10.
-Value upsample(N node) {
-  const Resize op{filter_of(node), Resize::Mapping::asymmetric, Resize::Rounding::up_if_shrinking};
-  return make(op, {node.input(), node.attribute_or_input("scales", 9, 1), {}, {}});
-}
-
-Value resize(N node) {
-  if (node.opset < 11) return upsample(node);
-  using enum Resize::Mapping;
-  using enum Resize::Rounding;
-  using enum Resize::Fit;
-  node.ignore("extrapolation_value");  // For tf_crop_and_resize alone, like input 1.
-  const Resize op{filter_of(node),
-                  node.choice<Resize::Mapping>("coordinate_transformation_mode",
-                                               {{"half_pixel", half_pixel},
-                                                {"half_pixel_symmetric", half_pixel_symmetric},
-                                                {"pytorch_half_pixel", pytorch_half_pixel},
-                                                {"tf_half_pixel_for_nn", tf_half_pixel},
-                                                {"align_corners", align_corners},
-                                                {"asymmetric", asymmetric}}),
-                  node.choice<Resize::Rounding>("nearest_mode", {{"round_prefer_floor", half_down},
-                                                                 {"round_prefer_ceil", half_up},
-                                                                 {"floor", down},
-                                                                 {"ceil", up}}),
-                  node.choice<Resize::Fit>(
-                      "keep_aspect_ratio_policy",
-                      {{"stretch", stretch}, {"not_larger", within}, {"not_smaller", cover}}),
-                  node.real("cubic_coeff_a", -0.75F),
-                  node.flag("exclude_outside"),
-                  node.flag("antialias")};
-  return make(
-      op, {node.input(), node.optional_input(2), node.optional_input(3), node.constant("axes")});
-}
-
 }  // namespace
 
 Window window_of(NodeReader& node) {
@@ -215,32 +177,32 @@ Window window_of(NodeReader& node) {
 
 Translations network_operators() {
   return {
-      {"Attention", attention},
-      {"AveragePool", pool<Reducer::mean>},
+      {"AveragePool", [](N n) { return pooled(n, Reducer::mean, n.input()); }},
       {"BatchNormalization", batch_normalization},
+      {"Col2Im", [](N n) { return make(AddPatches{window_of(n)}, n.inputs()); }},
       {"Conv",
        [](N n) {
          return convolve(n, Convolution{window_of(n), n.integer("group", 1)});
        }},
       {"ConvTranspose", conv_transpose},
+      {"DeformConv", deform_conv},
       {"Gemm", gemm},
       {"GlobalAveragePool", global_pool<Reducer::mean>},
+      {"GlobalLpPool", lp_pool<true>},
       {"GlobalMaxPool", global_pool<Reducer::max>},
       {"GroupNormalization", group_norm_by_channel},
       {"InstanceNormalization", [](N n) { return group_norm(n, 0); }},
       {"LayerNormalization", layer_norm},
       {"LogSoftmax", softmax<true>},
       {"LpNormalization", lp_norm},
-      {"LpPool", lp_pool},
+      {"LpPool", lp_pool<false>},
       {"LRN", local_response_norm},
       {"MatMul", [](N n) { return make(Dot{}, n.inputs()); }},
-      {"MaxPool", pool<Reducer::max>},
+      {"MaxPool", max_pool},
+      {"MaxUnpool", max_unpool},
       {"MeanVarianceNormalization", mean_variance_norm},
-      {"Resize", resize},
       {"RMSNormalization", [](N n) { return normalized(n, false); }},
-      {"RotaryEmbedding", rotary_embedding},
       {"Softmax", softmax<false>},
-      {"Upsample", upsample},
   };
 }
 

@@ -45,6 +45,11 @@ float NodeReader::real(std::string_view name, float fallback) {
   return attribute->reals[0];
 }
 
+std::vector<float> NodeReader::reals(std::string_view name) {
+  const AttributeProto* attribute = find(name, Type::reals);
+  return attribute == nullptr ? std::vector<float>() : attribute->reals;
+}
+
 std::vector<Index> NodeReader::integers(std::string_view name) {
   const AttributeProto* attribute = find(name, Type::integers);
   return attribute == nullptr ? std::vector<Index>() : attribute->integers;

@@ -28,6 +28,7 @@ class Scope {
   virtual TensorReader& tensors() const = 0;
   virtual Index opset() const = 0;
   virtual Body read_body(const GraphProto& proto) = 0;
+  virtual Value run_number() const = 0;
 };
 
 /// A node as an operator's translation sees it. It notes which attributes were asked for, so that
@@ -46,12 +47,15 @@ class NodeReader : public Operands {
 
   int output_count() const { return static_cast<int>(node_.outputs.size()); }
 
+  Value run_number() const { return scope_.run_number(); }
+
   bool has(std::string_view name) const;
   Index integer(std::string_view name);
   Index integer(std::string_view name, Index fallback);
   bool flag(std::string_view name, bool fallback = false);
   float real(std::string_view name, float fallback);
-  /// These three are empty if it is absent.
+  /// These four are empty if it is absent.
+  std::vector<float> reals(std::string_view name);
   std::vector<Index> integers(std::string_view name);
   Dims dims(std::string_view name);
   std::vector<std::string_view> texts(std::string_view name);

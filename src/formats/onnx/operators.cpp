@@ -6,8 +6,10 @@ namespace {
 const Translations& translations() {
   static const Translations kAll = [] {
     Translations all;
-    for (const auto family : {math_operators, tensor_operators, indexing_operators,
-                              network_operators, control_operators, quantized_operators}) {
+    for (const auto family :
+         {math_operators, tensor_operators, indexing_operators, network_operators,
+          control_operators, quantized_operators, image_operators, recurrent_operators,
+          sequence_operators, signal_operators, transformer_operators}) {
       all.merge(family());
     }
     return all;

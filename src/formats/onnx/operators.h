@@ -20,9 +20,20 @@ Translations indexing_operators();
 Translations network_operators();
 Translations control_operators();
 Translations quantized_operators();
+Translations image_operators();
+Translations recurrent_operators();
+Translations sequence_operators();
+Translations signal_operators();
+Translations transformer_operators();
 
 /// The attributes that convolutions and pools share.
 Window window_of(NodeReader& node);
+
+/// `y` in the type that the attribute dtype names, or else in that of the node's input.
+inline Value as_dtype_or_input(NodeReader& node, Value y) {
+  return node.has("dtype") ? convert(y, to_dtype(node.integer("dtype")))
+                           : as_type_of(y, node.input());
+}
 
 /// Null if the operator is not supported. Outside the default domain, the name starts with its own.
 const Translation* find_translation(std::string_view op_type);

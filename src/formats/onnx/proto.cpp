@@ -3,6 +3,7 @@
 #include <protozero/pbf_reader.hpp>
 
 #include "core/check.h"
+#include "formats/operands.h"
 
 namespace bitmill::onnx {
 namespace {

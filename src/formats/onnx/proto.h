@@ -26,9 +26,6 @@ struct TensorProto {
 
 struct GraphProto;
 
-/// Of graphs within graphs, and of calls within functions.
-inline constexpr int kMaxNesting = 64;
-
 struct AttributeProto {
   /// A single number or text counts as a list of one.
   enum class Type { other, reals, integers, texts, tensor, graph };

@@ -1,11 +1,8 @@
 // ONNX's quantized operators. Sums are exact, in int32.
 #include "formats/onnx/operators.h"
 #include "ops/convolution.h"
-#include "ops/notation.h"
 #include "ops/product.h"
 #include "ops/quantization.h"
-#include "ops/reduction.h"
-#include "ops/shaping.h"
 
 namespace bitmill::onnx {
 namespace {
@@ -16,11 +13,7 @@ Value spread(Value parameter, Value x, const SpreadOver& how) {
   return parameter ? make(how, {parameter, x}) : parameter;
 }
 
-Value zero_of(N node, DType dtype) {
-  return convert(node.graph.constant(Tensor::of<Index>({}, {0})), dtype);
-}
-
-Value as_float(Value x) { return convert(x, DType::f32); }
+Value zero_of(N node, DType dtype) { return convert(scalar(node.graph, 0), dtype); }
 
 Value quantize(N node) {
   node.ignore("saturate");  // For 8-bit floats alone.

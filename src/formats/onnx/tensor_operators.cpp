@@ -1,20 +1,12 @@
 // ONNX's operators that make, convert and rearrange tensors.
 #include "formats/onnx/operators.h"
-#include "ops/indexing.h"
-#include "ops/movement.h"
-#include "ops/notation.h"
-#include "ops/reduction.h"
-#include "ops/shaping.h"
+#include "ops/packing.h"
+#include "ops/shuffles.h"
 
 namespace bitmill::onnx {
 namespace {
 
 using N = NodeReader&;
-
-Value required(Value operand, std::string_view name) {
-  require(static_cast<bool>(operand), "{} is missing", name);
-  return operand;
-}
 
 /// These two concern 8-bit floats alone, which are refused as types.
 Value cast_operand(N node) {
@@ -34,15 +26,15 @@ Value constant(N node) {
 }
 
 Value constant_of_shape(N node) {
-  const Value value =
-      node.has("value") ? node.constant("value") : node.graph.constant(Tensor::of<float>({}, {0}));
+  const Value value = node.has("value") ? node.constant("value") : scalar(node.graph, 0.F);
   return make(BroadcastWith{}, {reshape(value, {}), node.input()});
 }
 
 template <bool ToSpace>
 Value block_shuffle(N node) {
   const bool blocks_first = node.choice<bool>("mode", {{"DCR", true}, {"CRD", false}});
-  return make(BlockShuffle{node.integer("blocksize"), ToSpace, blocks_first}, {node.input()});
+  return channels_first(make(BlockShuffle{node.integer("blocksize"), ToSpace, blocks_first},
+                             {channels_last(node.input())}));
 }
 
 Value center_crop_pad(N node) {
@@ -62,7 +54,7 @@ Values dropout(N node) {
     unsupported("training mode is not supported");
   }
   const Value x = node.input();
-  const Value keep = node.graph.constant(Tensor::of<bool>({}, {true}));
+  const Value keep = scalar(node.graph, true);
   if (node.opset < 10) return {x};
   return {x, make(BroadcastWith{}, {keep, make(ShapeOf{}, {x})})};
 }
@@ -107,6 +99,7 @@ Value transpose_operator(N node) {
 
 Translations tensor_operators() {
   return {
+      {"BitCast", [](N n) { return make(BitCast{to_dtype(n.integer("to"))}, {n.input()}); }},
       {"Cast", [](N n) { return convert(cast_operand(n), to_dtype(n.integer("to"))); }},
       {"CastLike",
        [](N n) {
@@ -128,10 +121,7 @@ Translations tensor_operators() {
        [](N n) {
          return make(ShapeOf{n.integer("start", 0), n.integer("end", kMaxRank)}, n.inputs());
        }},
-      {"Size",
-       [](N n) {
-         return make(ReduceOver{Reducer::product, false}, {make(ShapeOf{}, n.inputs()), {}});
-       }},
+      {"Size", [](N n) { return element_count(n.input()); }},
       {"Slice", slice_operator},
       {"SpaceToDepth", block_shuffle<false>},
       {"Split", split},

@@ -1,10 +1,8 @@
 // OpenVINO's elementwise operators and reductions.
 #include "formats/openvino/operators.h"
 #include "ops/einsum.h"
-#include "ops/formulas.h"
+#include "ops/elimination.h"
 #include "ops/quantization.h"
-#include "ops/reduction.h"
-#include "ops/shaping.h"
 
 namespace bitmill::openvino {
 namespace {
@@ -23,7 +21,7 @@ Value round(L layer) {
 }
 
 Value along_axes(L layer, Reducer reducer, Value x) {
-  return make(ReduceOver{reducer, layer.flag("keep_dims"), kMaxRank}, {x, layer.input(1)});
+  return reduced(reducer, x, layer.input(1), layer.flag("keep_dims"));
 }
 
 template <Reducer R>
@@ -36,6 +34,11 @@ Value cumulative_sum(L layer) {
   const Value axis =
       layer.optional_input(1) ? convert(layer.input(1), DType::i64) : integers(x, {0});
   return make(Accumulate{Reducer::sum, layer.flag("exclusive"), layer.flag("reverse")}, {x, axis});
+}
+
+Value inverse_operator(L layer) {
+  const Value x = transposed_if(layer.flag("adjoint"), layer.input());
+  return as_type_of(make(Invert{}, {convert(x, DType::f64)}), x);
 }
 
 }  // namespace
@@ -51,10 +54,16 @@ Translations math_operators() {
       {"Atan", function<fn::Atan>},
       {"Atanh", function<fn::Atanh>},
       {"BitwiseAnd", function<fn::BitwiseAnd>},
+      {"BitwiseLeftShift", function<fn::ShiftLeft>},
+      {"BitwiseNot", function<fn::BitwiseNot>},
       {"BitwiseOr", function<fn::BitwiseOr>},
+      {"BitwiseRightShift", function<fn::ShiftRight>},
       {"BitwiseXor", function<fn::BitwiseXor>},
       {"Ceiling", [](L l) { return ceiling(l.input()); }},
-      {"Clamp", [](L l) { return clamp(l.input(), l.real("min"), l.real("max")); }},
+      {"Clamp",
+       [](L l) {
+         return make(ClampBetween{l.precise("min"), l.precise("max")}, {l.input()});
+       }},
       {"Cos", function<fn::Cos>},
       {"Cosh", function<fn::Cosh>},
       {"CumSum", cumulative_sum},
@@ -77,6 +86,7 @@ Translations math_operators() {
       {"HardSigmoid", [](L l) { return clamp(l.input(0) * l.input(1) + l.input(2), 0, 1); }},
       {"HSigmoid", [](L l) { return clamp(l.input() + 3, 0, 6) / 6; }},
       {"HSwish", function<fn::HardSwish>},
+      {"Inverse", inverse_operator},
       {"IsFinite", [](L l) { return less(absolute(l.input()), math::kInfinity); }},
       {"IsInf",
        [](L l) {

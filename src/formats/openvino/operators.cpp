@@ -5,9 +5,12 @@ namespace {
 
 const Translations& translations() {
   static const Translations kAll = [] {
-    Translations all = math_operators();
-    all.merge(tensor_operators());
-    all.merge(network_operators());
+    Translations all;
+    for (const auto family :
+         {math_operators, tensor_operators, indexing_operators, network_operators, image_operators,
+          detection_operators, proposal_operators, sequence_operators, control_operators}) {
+      all.merge(family());
+    }
     return all;
   }();
   return kAll;

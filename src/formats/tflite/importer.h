@@ -6,7 +6,7 @@
 
 namespace bitmill::tflite {
 
-/// Reads the first subgraph.
+/// The model is its first subgraph.
 ImportedModel import_model(const std::filesystem::path& path);
 
 }  // namespace bitmill::tflite

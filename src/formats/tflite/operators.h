@@ -1,40 +1,31 @@
 // What each TFLite operator is in bitmill's vocabulary. TFLite has channels last, as we do.
 #pragma once
 
-#include <string>
-
-#include "formats/operands.h"
-#include "formats/tflite/table.h"
+#include "formats/tflite/node.h"
 
 namespace bitmill::tflite {
 
-/// What the file says of a tensor. A real number is (integer - zero point) * scale.
-struct Declared {
-  TensorInfo info;
-  std::vector<float> scales;
-  std::vector<Index> zero_points;
-
-  bool is_quantized() const { return !is_float(info.dtype) && !scales.empty(); }
-  /// These two throw unless there is exactly one.
-  float scale() const;
-  Index zero_point() const;
-};
-
-/// An operator in the file.
-struct Node : Operands {
-  std::vector<Declared> declared;  ///< For each input.
-  Declared result;
-  Table options;
-};
-
 struct Builtin {
-  int code;
+  /// The code of every custom operator; those go by name.
+  static constexpr int kCustom = 32;
+
   std::string_view name;
-  Value (*translate)(const Node&);
+  int code;
+  TranslationOf<const Node> translate;
   bool takes_quantized = false;
 };
+using Builtins = std::vector<Builtin>;
 
-std::span<const Builtin> builtins();
+inline constexpr bool kQuantizedToo = true;
+
+Builtins math_operators();
+Builtins tensor_operators();
+Builtins network_operators();
+Builtins detection_operators();
+Builtins control_operators();
+
+/// Null if the operator is not supported.
+const Builtin* find_builtin(int code, std::string_view custom_name);
 std::vector<std::string> operator_names();
 
 }  // namespace bitmill::tflite

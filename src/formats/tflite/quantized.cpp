@@ -1,0 +1,67 @@
+#include "formats/tflite/quantized.h"
+#include <cmath>
+#include "ops/quantization.h"
+
+namespace bitmill::tflite {
+namespace {
+
+Index least_of(const Declared& declared) { return declared.info.dtype == DType::i8 ? -128 : 0; }
+
+}  // namespace
+
+Value term(const Node& node, std::size_t index) {
+  const Value x = node.input(index);
+  const Declared& declared = node.declared[index];
+  if (!declared.is_quantized()) return x;
+  if (declared.scales.size() == 1) return convert(x, DType::i32) - declared.zero_point();
+  require(std::ranges::all_of(declared.zero_points, std::logical_not()),
+          "input {} needs one scale, or else zero points of 0", index);
+  return convert(x, DType::i32);
+}
+
+Value dequantized(const Node& node, std::size_t index) {
+  const Value x = as_float(term(node, index));
+  const Declared& declared = node.declared[index];
+  if (!declared.is_quantized()) return x;
+  const Value scales =
+      node.graph().constant(Tensor::of({std::ssize(declared.scales)}, declared.scales));
+  return x * make(SpreadOver{declared.scale_axis}, {scales, x});
+}
+
+Value bounded(const Node& node, Value y, float low, float high) {
+  const Declared& result = node.result();
+  if (!result.is_quantized()) return std::isinf(low) && std::isinf(high) ? y : clamp(y, low, high);
+  const auto least = static_cast<float>(least_of(result));
+  const auto quantized = [&](float real) {
+    return std::clamp(std::round(real / result.scale()) + static_cast<float>(result.zero_point()),
+                      least, least + 255);
+  };
+  return convert(clamp(y + result.zero_point(), quantized(low), quantized(high)),
+                 result.info.dtype);
+}
+
+Value activated(const Node& node, int field, Value y) {
+  constexpr float kAll = math::kInfinity;
+  constexpr std::array<std::array<float, 2>, 4> kRanges{
+      {{-kAll, kAll}, {0, kAll}, {-1, 1}, {0, 6}}};
+  const std::size_t code = node.options.number<std::uint8_t>(field);
+  if (code >= kRanges.size()) unsupported("fused activation {} is not supported", code);
+  return bounded(node, y, kRanges[code][0], kRanges[code][1]);
+}
+
+Value all_terms(const Node& node) {
+  return convert(counting(node.graph(), {256}), DType::i32) +
+         (least_of(node.declared[0]) - node.declared[0].zero_point());
+}
+
+Value look_up(const Node& node, Value table) {
+  return gather(table, 0, convert(node.input(), DType::i32) - least_of(node.declared[0]));
+}
+
+Value tabulated(const Node& node, const std::function<Value(Value)>& function) {
+  if (!node.result().is_quantized()) return function(node.input());
+  const Value reals = function(as_float(all_terms(node)) * node.declared[0].scale());
+  return look_up(node, bounded(node, round_half_away(reals * (1 / node.result().scale()))));
+}
+
+}  // namespace bitmill::tflite
