@@ -8,7 +8,7 @@ BENCH_VENV := $(abspath $(BUILD))/bench-venv
 WITH_BUILD := BITMILL_BUILD=$(abspath $(BUILD)) PYTHONPATH=$(abspath $(BUILD))/python
 CXX_FILES = $(shell find include src tests -name '*.cpp' -o -name '*.h')
 
-.PHONY: demo test bench lint format setup command all clean
+.PHONY: demo test bench docs lint format setup command all clean
 
 demo: command
 	$(BUILD)/bitmill run demo/digits.onnx demo/digit.png --labels demo/labels.txt
@@ -20,7 +20,15 @@ test: all
 bench: all $(BENCH_VENV)/installed
 	$(BENCH_VENV)/bin/python bench/export.py $(BUILD)/models
 	$(WITH_BUILD) $(BENCH_VENV)/bin/python bench/check.py $(BUILD)/models
-	$(WITH_BUILD) $(BENCH_VENV)/bin/python bench/compare.py $(BUILD)/models/*.dynamo.onnx
+	$(WITH_BUILD) $(BENCH_VENV)/bin/python bench/compare.py $(BUILD)/models/*.dynamo.onnx \
+	  $(BUILD)/models/*_decoder.onnx $(BUILD)/models/*.xml
+	$(BENCH_VENV)/bin/python bench/graphs.py $(BUILD)/graphs
+	for set in $(BUILD)/graphs/*; do \
+	  $(WITH_BUILD) $(BENCH_VENV)/bin/python bench/compare.py --no-memory --rounds 2 $$set/*.onnx || exit; \
+	done
+
+docs: command
+	tools/write_operator_pages.py $(BUILD)/bitmill docs/operators
 
 lint: all
 	tools/install-packages clang-format clang-tidy

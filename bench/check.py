@@ -35,7 +35,7 @@ def output_bytes(path: Path, inputs: Arrays, isa: str, threads: int) -> bytes:
 def check_model(path: Path) -> Iterator[Finding]:
     inputs = make_inputs(path)
     error = disagreement(both_engines(path), inputs)["bitmill"]
-    yield error <= TOLERANCE, f"{path.stem} is within {error:.0e} of ONNX Runtime"
+    yield error <= TOLERANCE, f"{path.name} is within {error:.0e} of ONNX Runtime"
     if path.stem.endswith("dynamo"):
         settings = [("avx512", 1), ("avx512", 2), ("avx512", 3), ("avx2", 2), ("scalar", 2)]
         results = {output_bytes(path, inputs, *setting) for setting in settings}
@@ -56,7 +56,7 @@ def check_photos(path: Path) -> Iterator[Finding]:
             agreed.append(len({run(inputs)[0].argmax() for run in runners}) == 1)
     yield (
         all(agreed),
-        f"{path.stem} has the same top class on {sum(agreed)} of {len(agreed)} photos",
+        f"{path.name} has the same top class on {sum(agreed)} of {len(agreed)} photos",
     )
 
 
@@ -122,7 +122,7 @@ def check_cached_decoder() -> Iterator[Finding]:
 def check_all(folder: Path) -> Iterator[Finding]:
     yield from check_changing_shapes()
     yield from check_cached_decoder()
-    for path in sorted(folder.glob("*.onnx")):
+    for path in sorted([*folder.glob("*.onnx"), *folder.glob("*.xml")]):
         yield from check_model(path)
         if path.stem.startswith("resnet50"):
             yield from check_photos(path)

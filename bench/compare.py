@@ -1,6 +1,8 @@
 """Times bitmill, ONNX Runtime and OpenVINO side by side, after checking that they agree."""
 
 import argparse
+import contextlib
+import math
 import multiprocessing
 import re
 import statistics
@@ -22,8 +24,11 @@ SETTLE_SECONDS = 0.12
 
 
 def make_inputs(path: Path, batch: int = 1) -> Arrays:
-    """Noise for images, and token ids with a partly masked tail for text."""
+    """Those in an .npz file beside the model; or else noise, and partly masked tokens for text."""
     import bitmill
+
+    if path.with_suffix(".npz").exists():
+        return dict(np.load(path.with_suffix(".npz")))
 
     random = np.random.default_rng(0)
     inputs: Arrays = {}
@@ -98,18 +103,31 @@ def print_heading(title: str, *columns: str) -> None:
     print_row("-" * 32, *["-" * 10 + ":"] * len(columns))
 
 
+def load_all(path: Path, threads: int) -> dict[str, Runner]:
+    """OpenVINO is left out if it refuses the model."""
+    runners = {name: ENGINES[name](path, threads) for name in ("bitmill", "onnxruntime")}
+    with contextlib.suppress(RuntimeError):
+        runners["openvino"] = ENGINES["openvino"](path, threads)
+    return runners
+
+
 def compare_speed(models: dict[Path, Arrays], threads: int, rounds: int) -> None:
     print_heading(f"Milliseconds, {threads} thread(s)", *ENGINES, "speed-up", "error")
     ratios = []
     for path, inputs in models.items():
-        runners = {name: load(path, threads) for name, load in ENGINES.items()}
+        runners = load_all(path, threads)
         errors = disagreement(runners, inputs)
         if not all(error <= TOLERANCE for error in errors.values()):
             sys.exit(f"{path}: the outputs differ from ONNX Runtime's: {errors}")
         times = time_in_turns(runners, inputs, rounds)
-        ratios.append(min(times[peer] for peer in PEERS) / times["bitmill"])
-        cells = [f"{times[name]:.3f}" for name in ENGINES]
-        print_row(path.stem, *cells, f"{ratios[-1]:.2f}x", f"{errors['bitmill']:.0e}")
+        ratios.append(min(times.get(peer, math.inf) for peer in PEERS) / times["bitmill"])
+        cells = [f"{times[name]:.3f}" if name in times else "refused" for name in ENGINES]
+        print_row(
+            path.name.removesuffix(".onnx"),
+            *cells,
+            f"{ratios[-1]:.2f}x",
+            f"{errors['bitmill']:.0e}",
+        )
     mean = statistics.geometric_mean(ratios)
     print(f"\nAgainst the faster peer: geometric mean {mean:.2f}x, worst {min(ratios):.2f}x")
 
@@ -117,9 +135,13 @@ def compare_speed(models: dict[Path, Arrays], threads: int, rounds: int) -> None
 def compare_memory(models: dict[Path, Arrays]) -> None:
     print_heading("Peak resident megabytes", *ENGINES, "of leaner")
     for path, inputs in models.items():
-        peaks = {name: peak_megabytes(name, path, inputs) for name in ENGINES}
-        share = peaks["bitmill"] / min(peaks[peer] for peer in PEERS)
-        print_row(path.stem, *(f"{peak:.0f}" for peak in peaks.values()), f"{share:.0%}")
+        peaks = {name: peak_megabytes(name, path, inputs) for name in load_all(path, 1)}
+        share = peaks["bitmill"] / min(peaks.get(peer, math.inf) for peer in PEERS)
+        print_row(
+            path.name.removesuffix(".onnx"),
+            *(f"{peaks[name]:.0f}" if name in peaks else "refused" for name in ENGINES),
+            f"{share:.0%}",
+        )
 
 
 def main() -> None:

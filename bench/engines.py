@@ -1,8 +1,10 @@
 """The engines that are compared, behind one interface. Each is imported only when it is used."""
 
+import importlib
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from numpy.typing import NDArray
@@ -21,6 +23,8 @@ def load_bitmill(path: Path, threads: int) -> Runner:
 def load_onnxruntime(path: Path, threads: int) -> Runner:
     import onnxruntime
 
+    if path.suffix == ".xml":  # It cannot read IR, so it gets the same network as ONNX.
+        path = path.with_suffix(".dynamo.onnx")
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
@@ -28,16 +32,18 @@ def load_onnxruntime(path: Path, threads: int) -> Runner:
     return lambda inputs: session.run(None, inputs)
 
 
-def load_openvino(path: Path, threads: int) -> Runner:
+def import_openvino() -> ModuleType:
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # It would phone home.
-    import openvino
+    return importlib.import_module("openvino")
 
+
+def load_openvino(path: Path, threads: int) -> Runner:
     settings = {
         "INFERENCE_NUM_THREADS": threads,
         "INFERENCE_PRECISION_HINT": "f32",
         "PERFORMANCE_HINT": "LATENCY",
     }
-    request = openvino.Core().compile_model(path, "CPU", settings).create_infer_request()
+    request = import_openvino().Core().compile_model(path, "CPU", settings).create_infer_request()
     return lambda inputs: list(request.infer(inputs, share_inputs=True).values())
 
 

@@ -1,21 +1,26 @@
-"""Exports the benchmark set to ONNX, once with each of PyTorch's two exporters.
+"""Exports the benchmark set to ONNX with each of PyTorch's two exporters, and some of it to IR.
 
 Weights are the pretrained ones where Hugging Face serves them, and seeded random ones otherwise.
 """
 
 import argparse
 import json
+import shutil
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import timm
 import torch
 import transformers
+from engines import import_openvino
+from huggingface_hub import hf_hub_download
 
 EXPORTERS = ("dynamo", "torchscript")
 TOKENS = 128
+ALSO_AS_IR = ("resnet50", "bert_base")
 
 
 @dataclass
@@ -97,6 +102,43 @@ NETWORKS: dict[str, Callable[[], Network]] = {
 }
 
 
+def export_ir(network: Network, path: Path) -> None:
+    """Straight from PyTorch, with OpenVINO's own converter."""
+    openvino = import_openvino()
+    examples = tuple(network.inputs.values())
+    model = openvino.convert_model(
+        torch.export.export(network.module, examples), input=[x.shape for x in examples]
+    )
+    for port, name in zip(model.inputs, network.inputs, strict=True):
+        port.get_tensor().set_names({name})
+    openvino.save_model(model, path, compress_to_fp16=False)
+
+
+def fetch_whisper_decoder(folder: Path) -> None:
+    """With the inputs of one step, after 32 tokens."""
+    path = folder / "whisper_tiny_decoder.onnx"
+    if path.exists():
+        return
+    random = np.random.default_rng(0)
+    cache = {
+        f"past_key_values.{layer}.{side}.{part}": random.standard_normal(
+            (1, 6, length, 64), np.float32
+        )
+        for layer in range(4)
+        for side, length in [("decoder", 32), ("encoder", 1500)]
+        for part in ("key", "value")
+    }
+    np.savez(
+        path.with_suffix(".npz"),
+        allow_pickle=False,
+        input_ids=[[50258]],
+        encoder_hidden_states=random.standard_normal((1, 1500, 384), np.float32),
+        use_cache_branch=[True],
+        **cache,
+    )
+    shutil.copy(hf_hub_download("Xenova/whisper-tiny", "onnx/decoder_model_merged.onnx"), path)
+
+
 def export(name: str, folder: Path) -> None:
     record = folder / f"{name}.json"  # Written last: it marks a finished export.
     if record.exists():
@@ -114,6 +156,8 @@ def export(name: str, folder: Path) -> None:
             dynamo=exporter == "dynamo",
             verbose=False,
         )
+    if name in ALSO_AS_IR:
+        export_ir(network, folder / f"{name}.xml")
     record.write_text(json.dumps({"pretrained": network.pretrained}))
 
 
@@ -124,6 +168,7 @@ def main() -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for name in NETWORKS:
         export(name, folder)
+    fetch_whisper_decoder(folder)
 
 
 if __name__ == "__main__":

@@ -91,6 +91,7 @@ void run(const Arguments& arguments) {
   }
 
   for (const std::vector<std::string>& files : runs) {
+    model.reset_state();
     const std::vector<Tensor> outputs = model.run(read_inputs(model, files, arguments.pixels));
     if (runs.size() > 1) fmt::print("{}:\n", printable(files[0]));
     print_outputs(model, outputs, arguments, labels);

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include <tuple>
 #include "core/check.h"
 #include "core/dispatch.h"
 
@@ -24,6 +25,15 @@ bool Layout::is_dense() const {
     stride *= shape[axis];
   }
   return true;
+}
+
+Dims Layout::memory_order() const {
+  Dims order = Dims::range(0, rank());
+  const auto place = [&](Index axis) {
+    return std::tuple(shape[axis] != 1, shape[axis] == 1 ? 0 : -strides[axis], axis);
+  };
+  std::ranges::sort(order, {}, place);
+  return order;
 }
 
 Index Layout::offset_of(Index position) const {

@@ -22,6 +22,8 @@ struct Layout {
   Index rank() const { return shape.size(); }
   bool is_dense() const;
 
+  /// The axes from the longest stride to the shortest. Those of length one come first.
+  Dims memory_order() const;
   /// Where the element with this row-major position lies.
   Index offset_of(Index position) const;
 

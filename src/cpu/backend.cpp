@@ -39,6 +39,16 @@ void CpuBackend::lower(const Group& group, PlanBuilder& plan) const {
 
 void CpuBackend::copy(const View& from, const View& to, PlanBuilder& plan) const {
   if (size_of(to.dtype) != sizeof(float)) return Backend::copy(from, to, plan);
+  if (const std::optional<Dims> order = stopover_order(from.layout, to.layout)) {
+    const View room = plan.temporary({to.dtype, to.shape().pick(*order)});
+    const View between = room.with(room.layout.pick(inverse(*order)));
+    add_copy(from, between, plan);
+    return add_copy(between, to, plan);
+  }
+  add_copy(from, to, plan);
+}
+
+void CpuBackend::add_copy(const View& from, const View& to, PlanBuilder& plan) const {
   Copies copies(kernels_);
   copies.add(from, to);
   plan.add_helper("copy", {to.dtype, to.shape()}, copies.tasks(), copies);

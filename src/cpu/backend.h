@@ -14,6 +14,7 @@ class CpuBackend : public Backend {
   void copy(const View& from, const View& to, PlanBuilder& plan) const override;
 
  private:
+  void add_copy(const View& from, const View& to, PlanBuilder& plan) const;
   const Kernels& kernels_;
 };
 

@@ -3,7 +3,7 @@
 namespace bitmill::cpu {
 
 Copy::Copy(const Layout& from, const Layout& to) {
-  std::array layouts = {from, to};
+  std::array layouts = {from.pick(to.memory_order()), to.pick(to.memory_order())};
   coalesce(layouts);
   for (Layout& layout : layouts) layout = layout.broadcast_to(with_rank(layout.shape, 2));
   const auto& [source, target] = layouts;
@@ -45,6 +45,27 @@ void Copy::run(const Kernels& kernels, const float* source, float* target, Index
                                       std::min(block_columns_, columns_ - column));
                        }
                      });
+}
+
+std::optional<Dims> stopover_order(const Layout& from, const Layout& to) {
+  constexpr Index kShort = 6;
+  std::array layouts = {from, to};
+  coalesce(layouts);
+  if (layouts[0].rank() < 3 || to.shape.product() < kTaskFloats) return std::nullopt;
+  const Dims source = from.memory_order();
+  const Dims target = to.memory_order();
+  const auto is_short = [&](const Layout& layout) {
+    return layouts[0].shape[layout.memory_order().back()] <= kShort;
+  };
+  if (from.strides[source.back()] != 1 || source.back() == target.back() ||
+      is_short(layouts[0]) == is_short(layouts[1]))
+    return std::nullopt;
+  Dims order = is_short(layouts[0]) ? source : target;
+  Index* const moved =
+      std::ranges::find(order, is_short(layouts[0]) ? target.back() : source.back());
+  if (order.end() - moved <= 2) return std::nullopt;  // The short axis has no such neighbour.
+  std::rotate(moved, moved + 1, order.end());
+  return order;
 }
 
 void Copies::add(const View& from, const View& to) {

@@ -30,6 +30,11 @@ class Copy {
   Index blocks_;
 };
 
+/// A transpose of a very short axis wastes most of each vector. If its neighbours in memory can
+/// make up for that, this is the order of the axes at a stopover: to or from there, it moves with
+/// them.
+std::optional<Dims> stopover_order(const Layout& from, const Layout& to);
+
 /// A step made of copies. Each task does its share of every one of them, so that where they
 /// interleave in the target, no two threads write to the same cache lines.
 class Copies {

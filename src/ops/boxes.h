@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <limits>
 #include <span>
 #include <vector>
@@ -34,7 +35,12 @@ struct Box {
   Box clipped(const std::array<float, 2>& limits) const;
 };
 
-std::vector<Box> boxes_at(const float* corners, Index count);
+/// Gives a box by its number. Most are never asked for.
+using Boxes = std::function<Box(Index)>;
+
+inline Boxes boxes_at(const float* corners) {
+  return [=](Index i) { return Box::at(corners + 4 * i); };
+}
 
 struct Candidate {
   Index box;
@@ -49,7 +55,7 @@ Candidates scoring(const float* scores, Index count, Index stride, float least,
                    bool or_equal = false);
 
 /// The best `most`, by falling score. Equal ones keep their order.
-Candidates best_of(Candidates candidates, Index most = kNoLimit);
+Candidates best_of(const Candidates& candidates, Index most = kNoLimit);
 
 /// Keeps each box that overlaps no better kept one too much.
 struct Suppression {
@@ -59,8 +65,8 @@ struct Suppression {
   bool or_equal = false;  ///< An overlap of just that much is too much.
   float easing = 1;  ///< The most overlap, while above a half, shrinks by this with each kept box.
 
-  /// `ranked` is in order of falling score.
-  Candidates apply(std::span<const Box> boxes, const Candidates& ranked) const;
+  /// By falling score.
+  Candidates apply(const Boxes& boxes, const Candidates& candidates) const;
 };
 
 }  // namespace bitmill

@@ -21,22 +21,18 @@ Box decode(const DetectionOutput& op, const Box& prior, const float* variances,
   return op.clip_before ? box.clipped({1, 1}) : box;
 }
 
-/// One for each four offsets of a sample. `first_offsets` may be null.
-std::vector<Box> decode_all(const DetectionOutput& op, const float* priors, Index count,
-                            const float* first_offsets, std::span<const float> offsets) {
-  const Index width = prior_width(op);
-  std::vector<Box> boxes(offsets.size() / 4);
-  const Index per_prior = std::ssize(boxes) / count;
-  for (Index i = 0; i < std::ssize(boxes); ++i) {
+/// A box for each four offsets of a sample. `first_offsets` may be null.
+Boxes decoder(const DetectionOutput& op, const float* priors, Index count,
+              const float* first_offsets, std::span<const float> offsets) {
+  return [=, &op, width = prior_width(op), per_prior = std::ssize(offsets) / 4 / count](Index i) {
     std::array<float, 4> corners = Box::at(priors + (i / per_prior + 1) * width - 4).corners();
     for (int k = 0; k < 4 && !op.picture.empty(); ++k) corners[k] /= op.picture[k % 2];
     const float* variances =
         op.use_variances ? priors + count * width + i / per_prior * 4 : nullptr;
-    boxes[i] = Box::at(corners.data());
-    if (first_offsets != nullptr) boxes[i] = decode(op, boxes[i], variances, first_offsets + 4 * i);
-    boxes[i] = decode(op, boxes[i], variances, &offsets[4 * i]);
-  }
-  return boxes;
+    Box box = Box::at(corners.data());
+    if (first_offsets != nullptr) box = decode(op, box, variances, first_offsets + 4 * i);
+    return decode(op, box, variances, &offsets[4 * i]);
+  };
 }
 
 /// For each class, its candidates by falling score.
@@ -64,8 +60,8 @@ std::vector<Candidates> rank(const DetectionOutput& op, std::span<const float> s
 }
 
 /// By class, and within one by falling score.
-Candidates detect(const DetectionOutput& op, std::span<const Box> boxes,
-                  std::span<const float> scores, Index classes) {
+Candidates detect(const DetectionOutput& op, const Boxes& boxes, std::span<const float> scores,
+                  Index classes) {
   Candidates found;
   for (Index label = 0; Candidates & ranked : rank(op, scores, classes)) {
     for (Candidate& c : ranked)
@@ -157,15 +153,14 @@ void DetectionOutput::evaluate(const Tensor& offsets, const Tensor& scores, cons
       const Index length = x.size() / x.shape()[0];
       return x.values<float>().subspan(sample % x.shape()[0] * length, length);
     };
-    const std::vector<Box> boxes =
-        decode_all(*this, own(priors).data(), count, refines ? own(first_offsets).data() : nullptr,
-                   own(offsets));
+    const Boxes boxes = decoder(*this, own(priors).data(), count,
+                                refines ? own(first_offsets).data() : nullptr, own(offsets));
     for (const Candidate& found : detect(*this, boxes, own(gated), classes)) {
       *next++ = static_cast<float>(sample);
       *next++ = static_cast<float>(found.label - (best_class_only ? 1 : 0));
       *next++ = found.score;
       next = std::ranges::copy(
-                 (clip_after ? boxes[found.box].clipped({1, 1}) : boxes[found.box]).corners(), next)
+                 (clip_after ? boxes(found.box).clipped({1, 1}) : boxes(found.box)).corners(), next)
                  .out;
     }
   }

@@ -57,15 +57,18 @@ class Roots {
   Tensor parts_;
 };
 
-/// A factor of n for the next stage, or 0 if all are too large.
+/// A factor of n for the next stage, or 0 if all are too large. Equal stages do the least work.
 Index radix_of(Index n) {
-  for (Index radix = std::min(n, kRadix); radix > 1; --radix) {
-    if (n % radix == 0) return radix;
+  int stages = 1;
+  for (Index reach = kRadix; reach < n; reach *= kRadix) ++stages;
+  Index even = 2;
+  while (fn::Power::apply<Index>(even, stages) < n) ++even;
+  const auto distance = [&](Index radix) { return std::abs(radix - even); };
+  Index best = 0;
+  for (Index radix = kLargestRadix; radix > 1; --radix) {
+    if (n % radix == 0 && (best == 0 || distance(radix) < distance(best))) best = radix;
   }
-  for (Index radix = kRadix; radix <= kLargestRadix; ++radix) {
-    if (n % radix == 0) return radix;
-  }
-  return 0;
+  return best;
 }
 
 Value transform_columns(Value z, double sign);
@@ -95,24 +98,25 @@ Value by_convolution(Value z, double sign) {
   return chirped(slice(transform_columns(product, 1), 1, 0, n));
 }
 
-/// The transform of z [2, n, B] along n, by Cooley and Tukey's method. For n = r s, with inputs
+/// The transform of z [parts, n, B] along n, by Cooley and Tukey's method. For n = r s, with inputs
 /// j s + l and outputs k + r q: transform over j, turn by root^(k l), and transform over l.
 Value transform_columns(Value z, double sign) {
   const Index n = z.shape()[1];
   const Index batch = z.shape()[2];
-  if (n == 1) return z;
+  const Index parts = z.shape()[0];
   const Index r = radix_of(n);
-  if (r == 0) return by_convolution(z, sign);
+  if (r == 0) return by_convolution(fit_axis(z, 0, 2), sign);
   const Index s = n / r;
   const Roots roots(z, n, sign);
   const Value matrix = roots.table(
-      {2, r, 2, r}, [&](const Dims& i) { return roots.share(i[1] * i[3] * s, i[2], i[0]); });
-  Value y = make(MatMul{}, {reshape(matrix, {2 * r, 2 * r}), reshape(z, {2 * r, s * batch})});
+      {2, r, parts, r}, [&](const Dims& i) { return roots.share(i[1] * i[3] * s, i[2], i[0]); });
+  Value y =
+      make(MatMul{}, {reshape(matrix, {2 * r, parts * r}), reshape(z, {parts * r, s * batch})});
   if (s > 1) {
     y = roots.turn(reshape(y, {2, r, s, batch}), std::multiplies());
     y = transform_columns(reshape(transpose(y, {0, 2, 1, 3}), {2, s, r * batch}), sign);
   }
-  return reshape(y, z.shape());
+  return reshape(y, {2, n, batch});
 }
 
 /// Transforms `axis`, cut or padded to n points.
@@ -137,7 +141,7 @@ Value transform(const Fourier& op, Value x, Index axis, Index n) {
   } else {
     Value z = transpose(reshape(x, {batch.product(), inputs, parts}), {2, 1, 0});
     if (from_half) z = z * roots.table({inputs, 1}, [&](const Dims& i) { return weight(i[0]); });
-    z = transform_columns(fit_axis(fit_axis(z, 1, n), 0, 2), op.inverse ? 1 : -1);
+    z = transform_columns(fit_axis(z, 1, n), op.inverse ? 1 : -1);
     y = transpose(slice(slice(z, 0, 0, result[1]), 1, 0, result[0]), {2, 1, 0});
   }
   return move_axis(reshape(op.inverse ? y / n : y, batch + result), -2, axis);

@@ -16,6 +16,22 @@ void require_indices(Value indices) {
           "indices must be integers, not {}", indices.dtype());
 }
 
+void read_indices(const Tensor& indices, Index first, Index extent, std::span<Index> places) {
+  dispatch(indices.dtype(), [&]<class T>(Tag<T>) {
+    if constexpr (std::is_integral_v<T>) {
+      const T* next = reinterpret_cast<const T*>(indices.raw()) + first;
+      for (Index& place : places) {
+        const auto index = static_cast<Index>(*next++);
+        if (index < -extent || index >= extent)
+          fail("index {} is out of range for an axis of length {}", Index{index}, extent);
+        place = index < 0 ? index + extent : index;
+      }
+    } else {
+      fail("indices must be integers, not {}", indices.dtype());
+    }
+  });
+}
+
 /// Calls `visit(position in indices, position in x)` for GatherElements and its reverse.
 void for_each_element(const Shape& x, const Tensor& indices, Index axis, auto&& visit) {
   const Index along = resolve_axis(axis, x.size());
@@ -79,13 +95,9 @@ Value counting(Graph& graph, const Shape& shape) {
 }
 
 Index read_index(const Tensor& indices, Index position, Index extent) {
-  const Index index = dispatch(indices.dtype(), [&]<class T>(Tag<T>) -> Index {
-    if constexpr (std::is_integral_v<T>) return reinterpret_cast<const T*>(indices.raw())[position];
-    fail("indices must be integers, not {}", indices.dtype());
-  });
-  require(index >= -extent && index < extent, "index {} is out of range for an axis of length {}",
-          index, extent);
-  return index < 0 ? index + extent : index;
+  Index index = 0;
+  read_indices(indices, position, extent, {&index, 1});
+  return index;
 }
 
 TensorType Gather::infer(Value x, Value indices) const {
@@ -106,17 +118,24 @@ void Gather::copy_rows(const Tensor& x, const Tensor& indices, const Tensor& y,
                        Interval rows) const {
   const AxisSplit split(x.shape(), resolve_axis(axis, x.rank()));
   const Index count = indices.size();
-  const Index bytes = split.inner * size_of(x.dtype());
-  Index outer = rows.begin / count;
-  Index position = rows.begin % count;
-  for (Index row = rows.begin; row < rows.end; ++row) {
-    const Index source = outer * split.extent + read_index(indices, position, split.extent);
-    std::memcpy(y.raw() + row * bytes, x.raw() + source * bytes, bytes);
-    if (++position == count) {
-      position = 0;
-      ++outer;
-    }
-  }
+  thread_local std::vector<Index> places;
+  Interval known;  // The indices that `places` holds.
+  dispatch_width(x.dtype(), [&]<class T>(Tag<T>) {
+    for_each_row_piece(rows, count, [&](Index outer, Interval piece) {
+      if (piece.begin != known.begin || piece.end > known.end) {
+        places.resize((known = piece).size());
+        read_indices(indices, piece.begin, split.extent, places);
+      }
+      const std::size_t bytes = split.inner * sizeof(T);
+      const std::byte* from = x.raw() + outer * split.extent * bytes;
+      std::byte* to = y.raw() + (outer * count + piece.begin) * bytes;
+      const auto copy = [&](auto size) {
+        for (const Index place : std::span(places).first(piece.size()))
+          std::memcpy(std::exchange(to, to + size), from + place * size, size);
+      };
+      split.inner == 1 ? copy(std::integral_constant<std::size_t, sizeof(T)>()) : copy(bytes);
+    });
+  });
 }
 
 TensorType GatherElements::infer(Value x, Value indices) const {

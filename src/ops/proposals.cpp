@@ -47,10 +47,10 @@ void BestProposals::evaluate(const Tensor& boxes, const Tensor& scores, const Te
   for (const Tensor& y : {y_boxes, y_scores}) std::ranges::fill(y.values<float>(), 0);
   const Index count = scores.shape()[1];
   for (Index sample = 0; sample < scores.shape()[0]; ++sample) {
-    const std::vector<Box> own = boxes_at(boxes.data<float>() + sample * count * 4, count);
+    const Boxes own = boxes_at(boxes.data<float>() + sample * count * 4);
     const float* least = least_sides.data<float>() + 2 * sample;
     const auto is_small = [&](const Candidate& c) {
-      return own[c.box].side(0, side_pixel) < least[0] || own[c.box].side(1, side_pixel) < least[1];
+      return own(c.box).side(0, side_pixel) < least[0] || own(c.box).side(1, side_pixel) < least[1];
     };
     Candidates ranked =
         scoring(scores.data<float>() + sample * count, count, 1, -math::kInfinity, true);
@@ -61,7 +61,7 @@ void BestProposals::evaluate(const Tensor& boxes, const Tensor& scores, const Te
     if (drops_small) std::erase_if(ranked, is_small);
     const Candidates kept = Suppression{most_overlap, most_kept, overlap_pixel}.apply(own, ranked);
     for (Index row = sample * most_kept; const Candidate& candidate : kept) {
-      std::ranges::copy(own[candidate.box].corners(), y_boxes.data<float>() + 4 * row);
+      std::ranges::copy(own(candidate.box).corners(), y_boxes.data<float>() + 4 * row);
       y_scores.data<float>()[row++] = candidate.score;
     }
     y_counts.data<Index>()[sample] = std::ssize(kept);

@@ -26,13 +26,13 @@ void require_shared_boxes(const Tensor& boxes, const Tensor& scores) {
           "boxes {} do not fit scores {}", boxes.shape(), scores.shape());
 }
 
-Candidates suppress_softly(std::span<const Box> boxes, Candidates rest, const Suppression& limits,
+Candidates suppress_softly(const Boxes& boxes, Candidates rest, const Suppression& limits,
                            float least_score, float sigma) {
   Candidates kept;
   while (!rest.empty() && std::ssize(kept) < limits.most_kept) {
     const Candidate best = kept.emplace_back(std::ranges::max(rest, {}, &Candidate::score));
     for (Candidate& other : rest) {
-      const float overlap = boxes[other.box].overlap(boxes[best.box], 0);
+      const float overlap = boxes(other.box).overlap(boxes(best.box), 0);
       other.score = overlap >= limits.most_overlap
                         ? -math::kInfinity
                         : other.score * math::exp(-0.5F / sigma * overlap * overlap);
@@ -44,12 +44,12 @@ Candidates suppress_softly(std::span<const Box> boxes, Candidates rest, const Su
 }
 
 /// A better box lowers a score less if it is itself overlapped.
-Candidates decay(const MulticlassSuppression& op, std::span<const Box> boxes, Candidates ranked) {
+Candidates decay(const MulticlassSuppression& op, const Boxes& boxes, Candidates ranked) {
   std::vector<float> covered(ranked.size());
   for (std::size_t i = 0; i < ranked.size(); ++i) {
     float factor = 1;
     for (std::size_t j = 0; j < i; ++j) {
-      const float overlap = boxes[ranked[i].box].overlap(boxes[ranked[j].box], op.pixel);
+      const float overlap = boxes(ranked[i].box).overlap(boxes(ranked[j].box), op.pixel);
       covered[i] = std::max(covered[i], overlap);
       factor = std::min(factor,
                         op.method == MulticlassSuppression::Method::linear_decay
@@ -62,11 +62,11 @@ Candidates decay(const MulticlassSuppression& op, std::span<const Box> boxes, Ca
   return ranked;
 }
 
-Candidates thin_out(const MulticlassSuppression& op, std::span<const Box> boxes,
-                    const float* scores) {
+Candidates thin_out(const MulticlassSuppression& op, const Boxes& boxes,
+                    std::span<const float> scores) {
   const bool greedy = op.method == MulticlassSuppression::Method::greedy;
-  const Candidates ranked =
-      best_of(scoring(scores, std::ssize(boxes), 1, op.least_score, greedy), op.most_per_class);
+  const Candidates ranked = best_of(
+      scoring(scores.data(), std::ssize(scores), 1, op.least_score, greedy), op.most_per_class);
   return greedy ? Suppression{op.most_overlap, kNoLimit, op.pixel, true, op.easing}.apply(boxes,
                                                                                           ranked)
                 : decay(op, boxes, ranked);
@@ -81,8 +81,8 @@ Candidates by_best_class(const BestDetections& op, const Tensor& boxes, const Te
   const Suppression suppression{op.most_overlap, op.rows / op.classes_per_box, op.pixel};
   Candidates found;
   for (const Candidate& kept :
-       suppression.apply(boxes_at(boxes.data<float>(), count),
-                         best_of(scoring(best.data(), count, 1, op.least_score, op.or_equal)))) {
+       suppression.apply(boxes_at(boxes.data<float>()),
+                         scoring(best.data(), count, 1, op.least_score, op.or_equal))) {
     const Candidates labels =
         scoring(scores.data<float>() + kept.box * classes, classes, 1, -math::kInfinity, true);
     for (const Candidate& label : best_of(labels, op.classes_per_box))
@@ -95,14 +95,14 @@ Candidates class_by_class(const BestDetections& op, const Tensor& boxes, const T
   const Index count = scores.shape()[0];
   const Index classes = scores.shape()[1];
   const Index per_row = boxes.shape()[1];
-  const std::vector<Box> all = boxes_at(boxes.data<float>(), count * per_row);
+  const Boxes all = boxes_at(boxes.data<float>());
   Candidates found;
   for (Index label = 0; label < classes; ++label) {
-    Candidates ranked =
-        best_of(scoring(scores.data<float>() + label, count, classes, op.least_score, op.or_equal));
-    for (Candidate& candidate : ranked) candidate.box = candidate.box * per_row + label % per_row;
-    append(found, Suppression{op.most_overlap, op.most_per_class, op.pixel}.apply(all, ranked),
-           label, 0);
+    Candidates own =
+        scoring(scores.data<float>() + label, count, classes, op.least_score, op.or_equal);
+    for (Candidate& candidate : own) candidate.box = candidate.box * per_row + label % per_row;
+    append(found, Suppression{op.most_overlap, op.most_per_class, op.pixel}.apply(all, own), label,
+           0);
   }
   return op.always_by_score || std::ssize(found) > op.rows ? best_of(found, op.rows) : found;
 }
@@ -122,14 +122,15 @@ std::vector<Tensor> NonMaxSuppression::run(const Tensor& boxes, const Tensor& sc
   const auto softness = only_element<float>(sigma);
   Candidates found;
   for (Index sample = 0; sample < scores.shape()[0]; ++sample) {
-    std::vector<Box> own = boxes_at(boxes.data<float>() + sample * count * 4, count);
-    for (Box& box : own) box = upright(box, centred);
+    const Boxes own = [&](Index i) {
+      return upright(Box::at(boxes.data<float>() + (sample * count + i) * 4), centred);
+    };
     for (Index label = 0; label < classes; ++label) {
       const Candidates candidates =
           scoring(scores.data<float>() + (sample * classes + label) * count, count, 1, least);
       append(found,
              softness > 0 ? suppress_softly(own, candidates, suppression, least, softness)
-                          : suppression.apply(own, best_of(candidates)),
+                          : suppression.apply(own, candidates),
              label, sample);
     }
   }
@@ -153,9 +154,8 @@ std::vector<Tensor> MulticlassSuppression::run(std::span<const Tensor> inputs,
           "boxes {} do not fit scores {}", boxes.shape(), scores.shape());
   const Index classes = scores.shape()[shared ? 1 : 0];
   const Index count = scores.shape().back();
-  const std::vector<Box> all = boxes_at(boxes.data<float>(), boxes.size() / 4);
 
-  Candidates found;  // Each box is a place in `all`.
+  Candidates found;  // Each box counts through all of them.
   std::vector<Index> counts(shared ? scores.shape()[0] : inputs[2].size());
   for (Index sample = 0, done = 0; sample < std::ssize(counts); ++sample) {
     const Index own = shared ? count : inputs[2].data<Index>()[sample];
@@ -165,9 +165,10 @@ std::vector<Tensor> MulticlassSuppression::run(std::span<const Tensor> inputs,
     for (Index label = 0; label < classes; ++label) {
       if (label == background) continue;
       const Index first = shared ? done : label * count + done;
-      const float* own_scores =
-          scores.data<float>() + (shared ? (sample * classes + label) * count : first);
-      for (const Candidate& c : thin_out(*this, std::span(all).subspan(first, own), own_scores))
+      const std::span own_scores =
+          scores.values<float>().subspan(shared ? (sample * classes + label) * count : first, own);
+      for (const Candidate& c :
+           thin_out(*this, boxes_at(boxes.data<float>() + 4 * first), own_scores))
         kept.push_back({first + c.box, c.score, label, sample});
     }
     kept = best_of(kept, most_per_sample);
@@ -184,7 +185,7 @@ std::vector<Tensor> MulticlassSuppression::run(std::span<const Tensor> inputs,
   std::vector<Index> indices;
   for (const Candidate& kept : found) {
     rows.insert(rows.end(), {static_cast<float>(kept.label), kept.score});
-    std::ranges::copy(all[kept.box].corners(), std::back_inserter(rows));
+    std::copy_n(boxes.data<float>() + 4 * kept.box, 4, std::back_inserter(rows));
     indices.push_back(shared ? kept.box : kept.box % count * classes + kept.label);
   }
   return {Tensor::of({std::ssize(found), 6}, rows), Tensor::of({std::ssize(found), 1}, indices),

@@ -88,11 +88,7 @@ Value sink_reshape(Value y) {
 Value reshape_before_transpose(Value x, const Dims& order, const Shape& shape) {
   const std::optional<Layout> view = Layout::dense(x.shape()).pick(order).reshaped(shape);
   if (!view) return {};
-  Dims in_memory = Dims::range(0, shape.size());
-  // An axis of length one may stand anywhere. In front is where a batch would be.
-  std::stable_sort(in_memory.begin(), in_memory.end(), [&](Index a, Index b) {
-    return shape[b] != 1 && (shape[a] == 1 || view->strides[a] > view->strides[b]);
-  });
+  const Dims in_memory = view->memory_order();
   return transpose(reshape(x, shape.pick(in_memory)), inverse(in_memory));
 }
 

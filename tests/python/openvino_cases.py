@@ -664,7 +664,7 @@ def repeat(x, count):
     total = op.result(state * f32(0.5) + op.convert(turn, "f32"))
     go_on = op.result(op.less(turn, np.int32([4])))
     made = op.loop(given([count]), given(np.array([True])))
-    layer = op.result(op.negative(state))
+    layer = op.result(op.unsqueeze(state, 0))
     made.set_function(ov.Model([go_on, total, layer], [turn, state]))
     made.set_special_body_ports([0, 0])
     first = given(noise(2, 4, 5, 6), [-1, 4, 5, 6])

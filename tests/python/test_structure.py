@@ -43,3 +43,11 @@ def test_wide_instructions_stay_out_of_shared_functions(build):
         functions = re.findall(r" [TW] (.*)", listing)
         assert functions
         assert [name for name in functions if f"cpu::{isa}::" not in name] == []
+
+
+def test_the_operator_pages_are_current(root, build, tmp_path):
+    subprocess.run(
+        [root / "tools/write_operator_pages.py", build / "bitmill", tmp_path], check=True
+    )
+    for page in tmp_path.iterdir():
+        assert (root / "docs/operators" / page.name).read_text() == page.read_text(), "make docs"
