@@ -77,7 +77,7 @@ def operators() -> Iterator[Graph]:
     yield resize("nearest", (1, 128, 40, 40), 2)
     yield resize("cubic", (1, 3, 480, 640), 0.5)
     for name, shape, axis in [("rows", (30000, 384), 0), ("columns", (512, 2048), 1)]:
-        inputs = {"x": noise(*shape), "i": RANDOM.integers(0, shape[axis], 1000)}
+        inputs: Arrays = {"x": noise(*shape), "i": RANDOM.integers(0, shape[axis], 1000)}
         yield f"gather_{name}", f"y = Gather<axis={axis}>(x, i)", inputs, {}
     for rows, length, k in [(1, 150_000, 50), (1, 27_300, 300), (2048, 64, 4)]:
         yield (

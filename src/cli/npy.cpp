@@ -117,8 +117,9 @@ Tensor decode_npy(std::string_view bytes) {
 }
 
 std::string encode_npy(const Tensor& tensor) {
-  if (tensor.dtype() == DType::bf16)
+  if (tensor.dtype() == DType::bf16) {
     return encode_npy(convert(tensor, DType::f32));  // It has no code.
+  }
   std::string header = fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}{})}}",
                                    code_of(tensor.dtype()), fmt::join(tensor.shape(), ", "),
                                    tensor.rank() == 1 ? "," : "");

@@ -58,8 +58,9 @@ std::optional<Dims> stopover_order(const Layout& from, const Layout& to) {
     return layouts[0].shape[layout.memory_order().back()] <= kShort;
   };
   if (from.strides[source.back()] != 1 || source.back() == target.back() ||
-      is_short(layouts[0]) == is_short(layouts[1]))
+      is_short(layouts[0]) == is_short(layouts[1])) {
     return std::nullopt;
+  }
   Dims order = is_short(layouts[0]) ? source : target;
   Index* const moved =
       std::ranges::find(order, is_short(layouts[0]) ? target.back() : source.back());

@@ -59,8 +59,9 @@ void select(const Kernels& kernels, std::span<const float> row, Index k, bool la
 void lower_top_k(const Lowering& lowering) {
   PlanBuilder& plan = lowering.plan;
   const Index length = lowering.input(0).shape().back();
-  if (length > std::numeric_limits<std::uint32_t>::max())
+  if (length > std::numeric_limits<std::uint32_t>::max()) {
     return Backend().lower(lowering.group, plan);
+  }
   const bool largest = lowering.group.root->op.as<TopK>()->largest;
   const View x = plan.dense(lowering.input(0));
   const View values = plan.allocate(lowering.group.root->result(0));

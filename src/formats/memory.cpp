@@ -26,8 +26,9 @@ Value MemoryBuilder::read(const std::string& name, Value initial) {
 }
 
 ModelMemory MemoryBuilder::finish() {
-  for (const auto& [name, value] : read_)
+  for (const auto& [name, value] : read_) {
     source_.graph->outputs.push_back(assigned(name) ? assigned(name) : value);
+  }
   if (memory_.is_fresh) {
     source_.decides_shapes.resize(*memory_.is_fresh + 1);
     source_.decides_shapes.back() = true;

@@ -68,8 +68,9 @@ Candidates scoring(const float* scores, Index count, Index stride, float least, 
       chosen[size] = i;
       size += or_equal ? scores[i * stride] >= least : scores[i * stride] > least;
     }
-    for (const Index box : std::span(chosen).first(size))
+    for (const Index box : std::span(chosen).first(size)) {
       found.push_back({box, scores[box * stride]});
+    }
   }
   return found;
 }
@@ -77,8 +78,9 @@ Candidates scoring(const float* scores, Index count, Index stride, float least, 
 Candidates best_of(const Candidates& candidates, Index most) {
   std::vector<std::uint64_t> keys;
   keys.reserve(candidates.size());
-  for (const Candidate& candidate : candidates)
+  for (const Candidate& candidate : candidates) {
     keys.push_back(ranking_key(rank_of(candidate.score), std::ssize(keys)));
+  }
   const auto end = keys.begin() + std::clamp<Index>(most, 0, std::ssize(keys));
   std::nth_element(keys.begin(), end, keys.end(), std::greater());
   std::sort(keys.begin(), end, std::greater());
@@ -105,8 +107,9 @@ Candidates Suppression::apply(const Boxes& boxes, const Candidates& candidates) 
     };
     if (std::ranges::any_of(blocks, hides)) continue;
     if (kept.size() % BoxBlock::kSize == 0) blocks.emplace_back();
-    for (int k = 0; k < 4; ++k)
+    for (int k = 0; k < 4; ++k) {
       blocks.back().corners[k][kept.size() % BoxBlock::kSize] = box.corners()[k];
+    }
     kept.push_back(ranked[i]);
     if (easing < 1 && limit > 0.5F) limit *= easing;
   }

@@ -14,8 +14,9 @@ Value YuvToRgb::expand(std::span<const Value> planes) const {
     chroma = make(Concat{3}, {planes.begin() + 1, planes.end()});
   } else {
     chroma = slice(planes[0], 1, height, height / 2);
-    if (!interleaved)
+    if (!interleaved) {
       chroma = transpose(reshape(chroma, {batch, 2, height * width / 4}), {0, 2, 1});
+    }
   }
   const DType real = is_float(planes[0].dtype()) ? planes[0].dtype() : DType::f32;
   chroma = convert(reshape(chroma, {batch, height / 2, 1, width / 2, 1, 2}), real) - 128;

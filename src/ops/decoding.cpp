@@ -51,8 +51,9 @@ void CollapsePath::evaluate(const Tensor& path, const Tensor& lengths, const Ten
     Index& count = counts.data<Index>()[sample] = 0;
     for (Index previous = -1; const Index label : prefix(path, lengths, sample)) {
       const bool repeats = std::exchange(previous, label) == label;
-      if (label != only_element<Index>(blank) && !(merge_repeats && repeats))
+      if (label != only_element<Index>(blank) && !(merge_repeats && repeats)) {
         labels.data<Index>()[sample * path.shape()[1] + count++] = label;
+      }
     }
   }
 }
@@ -73,8 +74,9 @@ void CtcLoss::evaluate(const Tensor& scores, const Tensor& lengths, const Tensor
   for (Index sample = 0; sample < y.size(); ++sample) {
     const std::vector<Index> states =
         states_of(*this, prefix(labels, label_counts, sample), only_element<Index>(blank));
-    for (const Index label : states)
+    for (const Index label : states) {
       require(label >= 0 && label < classes, "there is no class {}", label);
+    }
     const Index length = lengths.data<Index>()[sample];
     require(length >= 0 && length <= steps, "length {} is not between 0 and {}", length, steps);
     std::vector<double> reached(states.size(), kImpossible);  // By the paths so far.
@@ -84,8 +86,9 @@ void CtcLoss::evaluate(const Tensor& scores, const Tensor& lengths, const Tensor
         const bool is_label = s % 2 == 1;
         double sum = is_label && !merge_repeats ? kImpossible : reached[s];
         if (s > 0) sum = add_logs(sum, reached[s - 1]);
-        if (is_label && s > 1 && !(merge_repeats && states[s] == states[s - 2]))
+        if (is_label && s > 1 && !(merge_repeats && states[s] == states[s - 2])) {
           sum = add_logs(sum, reached[s - 2]);
+        }
         reached[s] = sum + scores.data<double>()[(sample * steps + t) * classes + states[s]];
       }
     }

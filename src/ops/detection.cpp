@@ -13,8 +13,9 @@ Index prior_width(const DetectionOutput& op) { return op.picture.empty() ? 4 : 5
 Box decode(const DetectionOutput& op, const Box& prior, const float* variances,
            const float* offsets) {
   std::array<float, 4> deltas{};
-  for (int i = 0; i < 4; ++i)
+  for (int i = 0; i < 4; ++i) {
     deltas[i] = variances == nullptr ? offsets[i] : offsets[i] * variances[i];
+  }
   std::array<float, 4> corners = prior.corners();
   for (int i = 0; i < 4; ++i) corners[i] += deltas[i];
   const Box box = op.centred ? prior.moved(deltas, 0) : Box::at(corners.data());
@@ -42,9 +43,10 @@ std::vector<Candidates> rank(const DetectionOutput& op, std::span<const float> s
   std::vector<Candidates> ranked(classes);
   if (!op.best_class_only) {
     for (Index label = 0; label < classes; ++label) {
-      if (label != op.background)
+      if (label != op.background) {
         ranked[label] = best_of(scoring(&scores[label], count, classes, op.least_score),
                                 limit_of(op.most_per_class));
+      }
     }
     return ranked;
   }
@@ -54,8 +56,9 @@ std::vector<Candidates> rank(const DetectionOutput& op, std::span<const float> s
     const float* best = std::max_element(own + 1, own + classes);
     if (*best >= op.least_score) offers.push_back({prior, *best, best - own});
   }
-  for (const Candidate& offer : best_of(offers, limit_of(op.most_per_class)))
+  for (const Candidate& offer : best_of(offers, limit_of(op.most_per_class))) {
     ranked[offer.label].push_back(offer);
+  }
   return ranked;
 }
 
@@ -64,8 +67,9 @@ Candidates detect(const DetectionOutput& op, const Boxes& boxes, std::span<const
                   Index classes) {
   Candidates found;
   for (Index label = 0; Candidates & ranked : rank(op, scores, classes)) {
-    for (Candidate& c : ranked)
+    for (Candidate& c : ranked) {
       c = {op.shared_offsets ? c.box : c.box * classes + label, c.score, label};
+    }
     std::ranges::copy(Suppression{op.most_overlap}.apply(boxes, ranked), std::back_inserter(found));
     ++label;
   }
@@ -143,8 +147,9 @@ void DetectionOutput::evaluate(const Tensor& offsets, const Tensor& scores, cons
   const bool refines = first_scores.raw() != nullptr;
   const Tensor gated = refines ? own_copy(scores) : scores;
   for (Index i = 0; refines && i < scores.size(); ++i) {
-    if (first_scores.data<float>()[i / classes * 2 + 1] < least_objectness)
+    if (first_scores.data<float>()[i / classes * 2 + 1] < least_objectness) {
       gated.data<float>()[i] = i % classes == background ? 1 : 0;
+    }
   }
   std::ranges::fill(y.values<float>(), 0);
   float* next = y.data<float>();

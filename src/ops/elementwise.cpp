@@ -115,8 +115,9 @@ constexpr auto kDefinitions = define(fn::All{});
 DType common_type(const Promote& op, Value a, Value b) {
   const auto [low, high] = std::minmax({a.dtype(), b.dtype()});
   if (low == DType::boolean || is_float(low) != is_float(high)) return high;
-  if (op.scalars_yield && (a.rank() == 0) != (b.rank() == 0))
+  if (op.scalars_yield && (a.rank() == 0) != (b.rank() == 0)) {
     return (a.rank() == 0 ? b : a).dtype();
+  }
   if (low == DType::f16 && high == DType::bf16) return DType::f32;
   if (low >= DType::i8 || high < DType::i8 || size_of(low) < size_of(high)) return high;
   // The signed type that is twice as wide as the unsigned one.

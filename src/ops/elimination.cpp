@@ -17,9 +17,10 @@ double eliminate(double* a, double* b, Index n) {
     const double pivot = a[best * n + column];
     if (determinant != 0) determinant *= best == column ? pivot : -pivot;
     for (double* matrix : {a, b}) {
-      for (Index i = 0; i < n; ++i)
+      for (Index i = 0; i < n; ++i) {
         matrix[column * n + i] =
             std::exchange(matrix[best * n + i], matrix[column * n + i]) / pivot;
+      }
     }
     for (Index row = 0; row < n; ++row) {
       const double factor = a[row * n + column];

@@ -22,8 +22,9 @@ void read_indices(const Tensor& indices, Index first, Index extent, std::span<In
       const T* next = reinterpret_cast<const T*>(indices.raw()) + first;
       for (Index& place : places) {
         const auto index = static_cast<Index>(*next++);
-        if (index < -extent || index >= extent)
+        if (index < -extent || index >= extent) {
           fail("index {} is out of range for an axis of length {}", Index{index}, extent);
+        }
         place = index < 0 ? index + extent : index;
       }
     } else {
@@ -130,8 +131,9 @@ void Gather::copy_rows(const Tensor& x, const Tensor& indices, const Tensor& y,
       const std::byte* from = x.raw() + outer * split.extent * bytes;
       std::byte* to = y.raw() + (outer * count + piece.begin) * bytes;
       const auto copy = [&](auto size) {
-        for (const Index place : std::span(places).first(piece.size()))
+        for (const Index place : std::span(places).first(piece.size())) {
           std::memcpy(std::exchange(to, to + size), from + place * size, size);
+        }
       };
       split.inner == 1 ? copy(std::integral_constant<std::size_t, sizeof(T)>()) : copy(bytes);
     });

@@ -37,8 +37,9 @@ void PackBits::evaluate(const Tensor& x, const Tensor& bytes) const {
 
 TensorType BitCast::infer(Value x) const {
   const int from = size_of(x.dtype());
-  if (from >= size_of(to))
+  if (from >= size_of(to)) {
     return {to, from == size_of(to) ? x.shape() : x.shape() + Shape{from / size_of(to)}};
+  }
   require(x.rank() > 0 && x.shape().back() * from == size_of(to), "{} does not make elements of {}",
           x.type(), to);
   return {to, x.shape().first(x.rank() - 1)};

@@ -103,8 +103,9 @@ Value PoolIndices::expand(Value x) const {
 Values AdaptivePool::expand(Value x, Value extents) const {
   const Dims output = to_dims(extents);
   require(output.size() == x.rank() - 2, "cannot pool {} to {}", x.shape(), output);
-  if (reducer == Reducer::mean && output.product() == 1)
+  if (reducer == Reducer::mean && output.product() == 1) {
     return {reduce(reducer, x, Dims::range(1, x.rank() - 1))};
+  }
   Value places = counting(x.graph(), x.shape().with(0, 1).with(x.rank() - 1, 1));
   Dims tap_axes;
   for (Index i = 0; i < output.size(); ++i) {

@@ -175,9 +175,10 @@ void RoiAlign::evaluate(const Tensor& x, const Tensor& regions, const Tensor& ow
       const Index count =
           samples > 0 ? samples : std::max<Index>(narrow<Index>(std::ceil(size)), 0);
       require(count <= kMostSamples, "region {} is too large", bin.index[0]);
-      for (Index i = 0; i < count; ++i)
+      for (Index i = 0; i < count; ++i) {
         bin.lines[axis].add(
             start + (static_cast<float>(i) + 0.5F) * size / static_cast<float>(count), 1);
+      }
       total *= count;
     }
     if (mode == Mode::mean) return bin.add_samples(bin.results, 0, 1, total);

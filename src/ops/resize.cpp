@@ -133,8 +133,9 @@ std::vector<Stretch> stretches_of(const Resize& resize, const Shape& shape, Valu
   }
   const bool shrinks = std::ranges::any_of(stretches, [](const Stretch& s) { return s.scale < 1; });
   for (Stretch& stretch : stretches) {
-    if (resize.mapping == Resize::Mapping::whole_pixels)
+    if (resize.mapping == Resize::Mapping::whole_pixels) {
       stretch.scale = static_cast<float>(stretch.to) / static_cast<float>(stretch.from);
+    }
     if (resize.antialias == Resize::Antialias::all_axes
             ? shrinks
             : resize.antialias != Resize::Antialias::none && stretch.scale < 1) {

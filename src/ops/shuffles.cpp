@@ -9,8 +9,9 @@ namespace {
 /// From [N, spatial..., rest...] to [N, spatial / block, block, ..., rest...].
 Shape in_blocks(const Shape& space, const Dims& blocks) {
   Shape shape = space.first(1);
-  for (Index i = 0; i < blocks.size(); ++i)
+  for (Index i = 0; i < blocks.size(); ++i) {
     shape = shape + Shape{space[1 + i] / blocks[i], blocks[i]};
+  }
   return shape + space.from(1 + blocks.size());
 }
 
@@ -46,8 +47,9 @@ Value BlockShuffle::expand(Value x) const {
       Dims{0} + every_other(1, count) +
       (blocks_first ? every_other(2, count) + channel : channel + every_other(2, count));
   Shape result = resized(x.shape(), blocks, to_space);
-  if (to_space)
+  if (to_space) {
     return interleave(x, result.with(count + 1, result.back() / blocks.product()), blocks, order);
+  }
   result.back() *= blocks.product();
   return reshape(transpose(reshape(x, in_blocks(x.shape(), blocks)), order), result);
 }
@@ -93,16 +95,18 @@ Value Roll::expand(Value x, Value shifts, Value axes) const {
     const Index axis = resolve_axis(given, x.rank());
     const Index extent = x.shape()[axis];
     const Index shift = fn::FloorMod::apply(amounts[i++], std::max<Index>(extent, 1));
-    if (shift > 0)
+    if (shift > 0) {
       x = make(Concat{axis},
                {slice(x, axis, extent - shift, shift), slice(x, axis, 0, extent - shift)});
+    }
   }
   return x;
 }
 
 Value Reverse::expand(Value x, Value axes) const {
-  for (const Index axis : to_axes(axes, x.rank(), {}))
+  for (const Index axis : to_axes(axes, x.rank(), {})) {
     x = slice(x, axis, x.shape()[axis] - 1, x.shape()[axis], -1);
+  }
   return x;
 }
 

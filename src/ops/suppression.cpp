@@ -76,8 +76,9 @@ Candidates by_best_class(const BestDetections& op, const Tensor& boxes, const Te
   const Index count = scores.shape()[0];
   const Index classes = scores.shape()[1];
   std::vector<float> best(count);
-  for (Index i = 0; i < count; ++i)
+  for (Index i = 0; i < count; ++i) {
     best[i] = std::ranges::max(scores.values<float>().subspan(i * classes, classes));
+  }
   const Suppression suppression{op.most_overlap, op.rows / op.classes_per_box, op.pixel};
   Candidates found;
   for (const Candidate& kept :
@@ -85,8 +86,9 @@ Candidates by_best_class(const BestDetections& op, const Tensor& boxes, const Te
                          scoring(best.data(), count, 1, op.least_score, op.or_equal))) {
     const Candidates labels =
         scoring(scores.data<float>() + kept.box * classes, classes, 1, -math::kInfinity, true);
-    for (const Candidate& label : best_of(labels, op.classes_per_box))
+    for (const Candidate& label : best_of(labels, op.classes_per_box)) {
       found.push_back({kept.box, label.score, label.box});
+    }
   }
   return found;
 }
@@ -168,8 +170,9 @@ std::vector<Tensor> MulticlassSuppression::run(std::span<const Tensor> inputs,
       const std::span own_scores =
           scores.values<float>().subspan(shared ? (sample * classes + label) * count : first, own);
       for (const Candidate& c :
-           thin_out(*this, boxes_at(boxes.data<float>() + 4 * first), own_scores))
+           thin_out(*this, boxes_at(boxes.data<float>() + 4 * first), own_scores)) {
         kept.push_back({first + c.box, c.score, label, sample});
+      }
     }
     kept = best_of(kept, most_per_sample);
     counts[sample] = std::ssize(kept);

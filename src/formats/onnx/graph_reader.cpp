@@ -48,8 +48,9 @@ Body GraphReader::read_body(const GraphProto& proto) {
 }
 
 Value GraphReader::run_number() const {
-  if (!reading_.memory.serves(graph_))
+  if (!reading_.memory.serves(graph_)) {
     unsupported("random numbers inside a body are not supported");
+  }
   return reading_.memory.run_number();
 }
 

@@ -27,8 +27,9 @@ Value convolve(N node, const Op& op, const Values& others = {}, std::size_t bias
 
 Value conv_transpose(N node) {
   Window window = window_of(node);
-  if (node.has("output_shape") && window.padding == Window::Padding::given)
+  if (node.has("output_shape") && window.padding == Window::Padding::given) {
     window.padding = Window::Padding::same_lower;
+  }
   return convolve(
       node, TransposedConvolution{window, node.integer("group", 1), node.dims("output_padding")},
       {node.constant("output_shape")});

@@ -17,8 +17,9 @@ Value split_to_sequence(N node) {
 Value sequence_at(N node) {
   const Value sequence = node.input();
   const Values& sources = sequence.node().inputs;
-  if (const auto* split = made_by<SplitToSequence>(sequence))
+  if (const auto* split = made_by<SplitToSequence>(sequence)) {
     return make(PartAt{*split}, {sources[0], sources[1], node.input(1)});
+  }
   if (made_by<MakeSequence>(sequence) != nullptr && node.input(1).constant() &&
       node.input(1).size() == 1) {
     return sources[read_index(node.input(1).constant()->load(), 0, std::ssize(sources))];
@@ -27,8 +28,9 @@ Value sequence_at(N node) {
 }
 
 Value sequence_insert(N node) {
-  if (node.optional_input(2))
+  if (node.optional_input(2)) {
     return make(EditSequence{}, {node.input(0), as_index(node.input(2)), node.input(1)});
+  }
   return concat(0, {node.input(0), make(MakeSequence{}, {node.input(1)})});
 }
 

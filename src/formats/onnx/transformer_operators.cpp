@@ -11,8 +11,9 @@ using N = NodeReader&;
 
 Values attention(N node) {
   const Index precision = node.integer("softmax_precision", 1);
-  if (to_dtype(precision) == DType::f64)
+  if (to_dtype(precision) == DType::f64) {
     unsupported("attribute softmax_precision={} is not supported", precision);
+  }
   const Index scores = node.integer("qk_matmul_output_mode", 0);
   require(scores >= 0 && scores <= 3, "there is no qk_matmul_output_mode {}", scores);
   MultiHeadAttention op{node.integer("q_num_heads", 0),
@@ -62,17 +63,19 @@ Values causal_convolution(N node) {
   const Value weights = node.input(1);
   const Index dilation = node.integer("dilation", 1);
   Value past = node.optional_input(3);
-  if (!past)
+  if (!past) {
     past = filled(literal(x, 0),
                   concat(0, {extents(x, {0, 1}), (extents(weights, {2}) - 1) * dilation}));
+  }
   const Value all = concat(2, {past, x});
   // One more sample keeps the window whole even if there are no new ones.
   Value y = between(make(GroupedConvolution{{.dilations = {dilation}, .before = {0}, .after = {1}}},
                          {channels_last(all), unsqueeze(weights, 1)}),
                     1, 0, -1);
   if (node.optional_input(2)) y = y + node.input(2);
-  if (node.choice<bool>("activation", {{"none", false}, {"silu", true}, {"swish", true}}))
+  if (node.choice<bool>("activation", {{"none", false}, {"silu", true}, {"swish", true}})) {
     y = swish(y);
+  }
   return {channels_first(y),
           make(SliceBetween{}, {all, extents(x, {2}), extents(all, {2}), integers(x, {2}), {}})};
 }
@@ -83,8 +86,9 @@ Value tensor_scatter(N node) {
   const Value update = node.input(1);
   Value places = positions(update, axis);
   if (node.optional_input(2)) places = places + gather(node.input(2), 0, positions(update, 0));
-  if (node.choice<bool>("mode", {{"linear", false}, {"circular", true}}))
+  if (node.choice<bool>("mode", {{"linear", false}, {"circular", true}})) {
     places = function_of<fn::FloorMod>(places, extents(cache, {axis}));
+  }
   return make(ScatterElements{axis}, {cache, filled(places, shape_of(update)), update});
 }
 

@@ -47,12 +47,14 @@ void require_bound(const Values& arguments) {
 std::pair<SourcePtr, Values> branch(L layer, const char* name, const char* map) {
   const Body body = layer.body(name);
   Values arguments(body.inputs.size());
-  for (const Binding& input : bindings(layer.child(map), "input", body.input_ids))
+  for (const Binding& input : bindings(layer.child(map), "input", body.input_ids)) {
     arguments[input.inner] = layer.input(input.port);
+  }
   require_bound(arguments);
   Values outputs;
-  for (const Binding& output : bindings(layer.child(map), "output", body.output_ids))
+  for (const Binding& output : bindings(layer.child(map), "output", body.output_ids)) {
     outputs.push_back(body.source->graph->outputs[output.inner]);
+  }
   require(!outputs.empty() && std::ssize(outputs) == layer.output_count(),
           "{} does not give every output", name);
   body.source->graph->outputs = outputs;
@@ -126,8 +128,9 @@ class LoopBuilder {
       carried_.push_back(place_of(body_.output_ids, edge.attribute("from-layer")));
     }
     for (const Binding& output : outputs_) {
-      if (output.port < 0 || output.has_axis() || std::ranges::count(carried_, output.inner) > 0)
+      if (output.port < 0 || output.has_axis() || std::ranges::count(carried_, output.inner) > 0) {
         continue;
+      }
       take(layer_.graph.constant(Tensor({body_.outputs[output.inner].dtype, {0}})));
       carried_.push_back(output.inner);
     }
@@ -172,8 +175,9 @@ class LoopBuilder {
     for (std::size_t stack = carried_.size(); const Binding& output : outputs_) {
       if (output.has_axis()) {
         Value layers = results[stack++];
-        if (output.number("stride", 1) < 0)
+        if (output.number("stride", 1) < 0) {
           layers = make(Reverse{}, {layers, integers(layers, {0})});
+        }
         outputs.push_back(make(JoinLayers{output.number("axis", 0)}, {layers}));
       } else if (output.port >= 0) {
         outputs.push_back(results[std::ranges::find(carried_, output.inner) - carried_.begin()]);

@@ -68,12 +68,14 @@ Value prior_box(L layer) {
   for (std::size_t i = 0; i < least.size(); ++i) {
     std::vector<Prior> others;
     if (!op.relative || i + 1 == least.size()) {
-      for (const float ratio : aspect_ratios(layer))
+      for (const float ratio : aspect_ratios(layer)) {
         others.push_back(shaped(least[op.relative ? 0 : i], ratio));
+      }
     }
-    if (i < largest.size())
+    if (i < largest.size()) {
       others.insert(square_first ? others.begin() : others.end(),
                     shaped(std::sqrt(least[i] * largest[i]), 1));
+    }
     op.priors.push_back(shaped(least[i], 1));
     op.priors.insert(op.priors.end(), others.begin(), others.end());
   }
@@ -92,8 +94,9 @@ Value clustered_prior_box(L layer) {
                 layer.flag("clip", true)};
   const std::vector<float> heights = layer.reals("height");
   require(layer.reals("width").size() == heights.size(), "there must be as many widths as heights");
-  for (const float width : layer.reals("width"))
+  for (const float width : layer.reals("width")) {
     op.priors.push_back({width, heights[op.priors.size()]});
+  }
   return make(op, layer.inputs());
 }
 
@@ -114,8 +117,9 @@ Value detection_output(L layer) {
       layer.flag("share_location", true),
       layer.flag("decrease_label_id"),
       layer.real("objectness_score", 0)};
-  if (!layer.flag("normalized"))
+  if (!layer.flag("normalized")) {
     op.picture = {layer.real("input_width", 1), layer.real("input_height", 1)};
+  }
   const auto optional = [&](std::size_t i) {
     return layer.optional_input(i) ? as_float(layer.input(i)) : Value();
   };

@@ -81,8 +81,9 @@ GraphReader::GraphReader(Reading& reading, const pugi::xml_node& net, Graph& gra
     const Port target = end("to-layer", "to-port", "input");
     const Port source = target.layer->sources[target.index] =
         end("from-layer", "from-port", "output");
-    if (target.index == 1 && target.layer->is("BinaryConvolution"))
+    if (target.index == 1 && target.layer->is("BinaryConvolution")) {
       source.layer->is_binary_filter = true;
+    }
   }
 }
 
@@ -166,8 +167,9 @@ Values GraphReader::translate(const Entry& entry, const Layer& layer) {
   Values results = (*translation)(layer);
   // Operators work on a byte for each element of a packed type.
   if (const auto packing =
-          packing_of(text_of(entry.element.child("output").child("port"), "precision")))
+          packing_of(text_of(entry.element.child("output").child("port"), "precision"))) {
     results.at(0) = wrapped(results.at(0), *packing);
+  }
   return results;
 }
 
@@ -218,8 +220,9 @@ void GraphReader::read_result(const Entry& entry, const Layer& layer) {
   TensorInfo& info = signature_.outputs.emplace_back(
       TensorInfo{choose_name(own_names.empty() ? text_of(port, "names") : own_names, fallback),
                  DType::f32, Shape{}});
-  for (const pugi::xml_node& dim : port.children("dim"))
+  for (const pugi::xml_node& dim : port.children("dim")) {
     info.shape->push_back(std::max<Index>(dim.text().as_llong(-1), TensorInfo::kDynamic));
+  }
   const std::string precision = text_of(port, "precision");
   if (depth_ > 0 && precision == "UNSPECIFIED") return;
   info.dtype = dtype_named(precision) == DType::f16 ? half() : dtype_named(precision);

@@ -53,11 +53,12 @@ Value interpolate(L layer) {
   const auto padded = [&](Value x, const char* name, bool before) {
     const Dims amounts = layer.dims(name);
     for (Index axis = 0; axis < amounts.size(); ++axis) {
-      if (amounts[axis] != 0)
+      if (amounts[axis] != 0) {
         x = make(PadBy{}, {x,
                            {},
                            integers(x, {before ? amounts[axis] : 0, before ? 0 : amounts[axis]}),
                            integers(x, {axis})});
+      }
     }
     return x;
   };

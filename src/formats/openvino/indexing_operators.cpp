@@ -37,8 +37,9 @@ Value scatter_elements(L layer) {
   };
   const bool keeps = layer.flag("use_init_val", true);
   Value x = layer.input();
-  if (merge && !keeps)
+  if (merge && !keeps) {
     x = scatter({}, x, merge == min || merge == max ? updates : all(merge == product ? 1 : 0));
+  }
   const Value y = scatter(merge, x, updates);
   if (merge != mean) return y;
   return make(FloorDivide{},

@@ -42,8 +42,9 @@ Index opset_of(std::string_view version) {
 /// PaddlePaddle's broadcasting starts the later operands at a given axis of the first.
 Values aligned(Values operands, const pugi::xml_node& data) {
   const Index first_axis = data.attribute("auto_broadcast_axis").as_llong(-1);
-  if (!equal_ignoring_case(data.attribute("auto_broadcast").value(), "pdpd") || first_axis < 0)
+  if (!equal_ignoring_case(data.attribute("auto_broadcast").value(), "pdpd") || first_axis < 0) {
     return operands;
+  }
   for (std::size_t i = 1; i < operands.size(); ++i) {
     const Value axes = positions(shape_of(operands[i]), 0) + first_axis;
     operands[i] = make(PlaceAxes{}, {operands[i], axes, shape_of(shape_of(operands[0]))});

@@ -38,9 +38,10 @@ template <bool Grouped>
 Value transposed_convolution(L layer) {
   using enum Window::Padding;
   Window window = window_of(layer);
-  if (window.padding != given)
+  if (window.padding != given) {
     window.padding =
         !layer.optional_input(2) ? given : (window.padding == same_upper ? same_lower : same_upper);
+  }
   const Dims extra = layer.dims("output_padding");
   return convolve(layer,
                   Grouped ? Op(GroupedConvolution{window, true, extra})
@@ -97,8 +98,9 @@ template <Reducer R>
 Values adaptive_pool(L layer) {
   Values results = layer.graph.add(AdaptivePool{R}, {channels_last(layer.input()), layer.input(1)});
   std::ranges::transform(results, results.begin(), channels_first);
-  if (R == Reducer::max)
+  if (R == Reducer::max) {
     results[1] = convert(results[1], layer.dtype("index_element_type", DType::i64));
+  }
   return results;
 }
 

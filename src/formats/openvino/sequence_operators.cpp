@@ -24,8 +24,9 @@ Recurrence recurrence_of(L layer, Cell::Kind kind) {
   for (Index i = 0; i < count * op.directions(); ++i) {
     const std::string_view usual = count > 1 && i % count == 0 ? "sigmoid" : "tanh";
     const std::string_view name = i % count < std::ssize(names) ? names[i % count] : usual;
-    if (name != "sigmoid" && name != "tanh" && name != "relu")
+    if (name != "sigmoid" && name != "tanh" && name != "relu") {
       unsupported("activation {} is not supported", name);
+    }
     op.cell.activations.push_back(
         {name == "relu" ? leaky_relu : (name == "tanh" ? tanh : sigmoid)});
   }

@@ -69,16 +69,18 @@ class SubgraphReader : public Scope {
   void read() {
     for (const int input : subgraph_.numbers<int>(kGraphInputs)) values_[input] = graph_.input();
     read_operators();
-    for (const int output : subgraph_.numbers<int>(kGraphOutputs))
+    for (const int output : subgraph_.numbers<int>(kGraphOutputs)) {
       graph_.outputs.push_back(use(output));
+    }
   }
 
   std::vector<TensorInfo> describe(SubgraphField which) const {
     std::vector<TensorInfo> tensors;
     for (const int index : subgraph_.numbers<int>(which)) {
-      if (declared(index).is_complex)
+      if (declared(index).is_complex) {
         unsupported("tensor '{}': element type complex64 is not supported",
                     declared(index).info.name);
+      }
       tensors.push_back(declared(index).info);
     }
     return tensors;
@@ -122,8 +124,9 @@ class SubgraphReader : public Scope {
   }
 
   const std::string& name_of(Value variable) const {
-    if (!variable_names_.contains(variable.id()))
+    if (!variable_names_.contains(variable.id())) {
       unsupported("state that is not a variable of this subgraph is not supported");
+    }
     return variable_names_.at(variable.id());
   }
 
@@ -186,8 +189,9 @@ class SubgraphReader : public Scope {
       Values results;
       reading_.problems.attempt(origin.op + " node", origin.name,
                                 [&] { results = translate(builtin, node); });
-      for (std::size_t i = 0; i < outputs.size(); ++i)
+      for (std::size_t i = 0; i < outputs.size(); ++i) {
         values_[outputs[i]] = results.empty() ? graph_.stand_in() : results[i];
+      }
     }
   }
 

@@ -80,8 +80,9 @@ Value prelu(N node) {
 Value hard_swish_operator(N node) {
   if (!node.result().is_quantized()) return hard_swish(node.input());
   std::vector<Index> table = to_integers(all_terms(node));
-  for (Index& x : table)
+  for (Index& x : table) {
     x = fixed_point_hard_swish(x, node.declared[0].scale(), node.result().scale());
+  }
   return look_up(node, bounded(node, integers(node.input(), table)));
 }
 
@@ -99,8 +100,9 @@ Value quantize(N node) {
 
 template <Reducer R>
 Value reduction(N node) {
-  if (!node.result().is_quantized() || R == Reducer::max || R == Reducer::min)
+  if (!node.result().is_quantized() || R == Reducer::max || R == Reducer::min) {
     return reduced(R, node.input(), node.input(1), node.flag(0));
+  }
   const Value sums = reduced(Reducer::sum, term(node, 0), node.input(1), node.flag(0));
   const double factor = scale_of(node, 0) / node.result().scale();
   return bounded(node, R == Reducer::sum ? rescale(sums, {factor})

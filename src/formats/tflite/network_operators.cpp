@@ -64,8 +64,9 @@ Value apply(N node, const Layer& layer, Value x, Index sample_axis,
   const Declared& weights = node.declared[1];
   const bool is_hybrid = weights.is_quantized() && !node.result().is_quantized();
   require(weights.is_quantized() || !node.result().is_quantized(), "its weights have no scale");
-  if (is_hybrid && weights.info.dtype != DType::i8)
+  if (is_hybrid && weights.info.dtype != DType::i8) {
     unsupported("{} weights in a float layer are not supported", weights.info.dtype);
+  }
   Value y;
   if (is_hybrid) {
     const auto [steps, scale] = quantized_on_the_fly(x, sample_axis, layer.is_asymmetric);
@@ -125,8 +126,9 @@ Value transposed_convolution(N node) {
 Value fully_connected(N node) {
   if (node.flag(1)) unsupported("shuffled weights are not supported");
   Value rows = term(node, 0);
-  if (!node.flag(2))
+  if (!node.flag(2)) {
     rows = reshaped_to(rows, concat(0, {integers(rows, {-1}), extents(node.input(1), {1})}));
+  }
   return apply(node, {0, Scaling::rounded_once, node.flag(3)}, rows, -1,
                [](Value x, Value weights) {
                  return make(Dot{}, {x, permuted(weights, {1, 0})});
@@ -145,8 +147,9 @@ Value over_windows(N node, Reducer reducer, Value x) {
 }
 
 Value average_pool(N node) {
-  if (!node.result().is_quantized())
+  if (!node.result().is_quantized()) {
     return activated(node, 5, over_windows(node, Reducer::mean, node.input()));
+  }
   const Value x = convert(node.input(), DType::i32);
   const Value sum = over_windows(node, Reducer::sum, x);
   const Value count = over_windows(node, Reducer::sum, zeros_like(x) + 1);
@@ -202,8 +205,9 @@ Value quantized_bilinear(N node) {
   const Value x = convert(node.input(), is_fixed ? DType::i64 : DType::f32);
   Value sum = literal(x, 0);
   for (const auto& [columns, across] : neighbours_of(node, 2, is_fixed)) {
-    for (const auto& [rows, down] : neighbours_of(node, 1, is_fixed))
+    for (const auto& [rows, down] : neighbours_of(node, 1, is_fixed)) {
       sum = sum + gather(gather(x, 1, rows), 2, columns) * down * across;
+    }
   }
   return convert(is_fixed ? (sum + function_of<fn::Sign>(sum) * (1 << 19)) / (1 << 20) : sum + 0.5,
                  node.result().info.dtype);
@@ -215,8 +219,9 @@ Value resize(N node) {
   constexpr int kFirst = kNearest ? 0 : 2;
   if (!kNearest && !is_float(node.result().info.dtype)) return quantized_bilinear(node);
   Resize op{Filter, Resize::Mapping::asymmetric, Resize::Rounding::down};
-  if (node.flag(kFirst + 1))
+  if (node.flag(kFirst + 1)) {
     op.mapping = kNearest ? Resize::Mapping::tf_half_pixel : Resize::Mapping::half_pixel;
+  }
   if (node.flag(kFirst)) op = {Filter, Resize::Mapping::align_corners, Resize::Rounding::half_up};
   return make(op, {node.input(), {}, node.input(1), integers(node.input(), {1, 2}), {}});
 }

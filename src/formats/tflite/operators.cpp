@@ -7,8 +7,9 @@ const Builtins& builtins() {
   static const Builtins kAll = [] {
     Builtins all;
     for (const auto family : {math_operators, tensor_operators, network_operators,
-                              detection_operators, control_operators})
+                              detection_operators, control_operators}) {
       std::ranges::copy(family(), std::back_inserter(all));
+    }
     return all;
   }();
   return kAll;

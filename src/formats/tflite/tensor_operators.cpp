@@ -101,8 +101,9 @@ Value select_rows(N node) {
 }
 
 Value cast(N node) {
-  if (node.declared[0].is_complex || node.result().is_complex)
+  if (node.declared[0].is_complex || node.result().is_complex) {
     unsupported("complex numbers are not supported here");
+  }
   return convert(node.input(), node.result().info.dtype);
 }
 
