@@ -1,6 +1,7 @@
 """Writes small ONNX graphs to time, one folder for each set, each with its inputs in an .npz."""
 
 import argparse
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -95,7 +96,64 @@ def operators() -> Iterator[Graph]:
         yield f"stft_{length}", "y = STFT(x, step, window)", {"x": noise(1, 160_000, 1)}, constants
 
 
-SETS = {"operators": operators}
+def chain(length: int) -> str:
+    """Cheap operators, with the two inputs taking part all along."""
+    forms = [
+        "Add(v{0}, z)",
+        "Mul(v{0}, half)",
+        "Sub(v{0}, x)",
+        "Relu(v{0})",
+        "Mul(v{0}, g)",
+        "Abs(v{0})",
+    ]
+    nodes = [f"v{i + 1} = {forms[i % len(forms)].format(i)}" for i in range(length)]
+    return f"v0 = Neg(x) {' '.join(nodes)} y = Add(v{length}, b)"
+
+
+def norm(x: str) -> str:
+    return f"""m = ReduceMean({x}, last) d = Sub({x}, m) s = Pow(d, two) v = ReduceMean(s, last)
+        e = Add(v, half) r = Sqrt(e) n = Div(d, r) k = Mul(n, g) y = Add(k, b)"""
+
+
+MEMORY_BOUND = {
+    "chain_4": chain(2),
+    "chain_30": chain(28),
+    "gated_gelu": """q = Div(x, root2) e = Erf(q) p = Add(e, one) h = Mul(x, p) k = Mul(h, half)
+        y = Mul(k, z)""",
+    "where": "c = Greater(x, z) a = Mul(x, g) s = Sigmoid(z) y = Where(c, a, s)",
+    "add_layer_norm": "a = Add(x, z) " + norm("a"),
+    "rms_norm": """s = Mul(x, x) v = ReduceMean(s, last) e = Add(v, half) r = Sqrt(e)
+        i = Reciprocal(r) n = Mul(x, i) y = Mul(n, g)""",
+    "masked_softmax": "a = Mul(x, half) m = Add(a, b) y = Softmax(m)",
+    "distance": "d = Sub(x, z) s = Mul(d, d) t = ReduceSum(s, last) y = Sqrt(t)",
+    "transpose": "y = Transpose<perm=[0, 2, 1]>(x)",
+    "transpose_add": "t = Transpose<perm=[1, 0, 2]>(x) a = Add(t, b) y = Relu(a)",
+}
+
+
+def memory_bound() -> Iterator[Graph]:
+    sizes = {
+        "10k": (2, 10, 128),
+        "1m": (4, 160, 384),
+        "10m": (8, 400, 768),
+        "100m": (16, 1500, 1024),
+    }
+    for size, shape in sizes.items():
+        numbers = {"half": 0.5, "one": 1, "two": 2, "root2": 2**0.5}
+        constants: dict[str, Any] = {name: np.float32(x) for name, x in numbers.items()}
+        constants |= {"g": noise(shape[2]), "b": noise(shape[2]), "last": [-1]}
+        inputs = {"x": noise(*shape), "z": noise(*shape)}
+        for name, nodes in MEMORY_BOUND.items():
+            used = set(re.findall(r"\w+", nodes))
+            yield (
+                f"{name}_{size}",
+                nodes,
+                {key: x for key, x in inputs.items() if key in used},
+                {key: x for key, x in constants.items() if key in used},
+            )
+
+
+SETS = {"operators": operators, "memory_bound": memory_bound}
 
 
 def save(graph: Graph, folder: Path) -> None:

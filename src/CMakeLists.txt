@@ -38,6 +38,11 @@ if(BITMILL_CLI)
     OUTPUT_NAME bitmill RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
   target_link_libraries(bitmill_command PRIVATE
     bitmill bitmill_internal deps::cli11 deps::json PkgConfig::codecs)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS cli/page.html)
+  file(READ cli/page.html page)
+  file(CONFIGURE OUTPUT generated/page_template.h @ONLY
+    CONTENT "inline constexpr char kPageTemplate[] = R\"html(@page@)html\";\n")
+  target_include_directories(bitmill_command PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/generated")
   if(SKBUILD)
     set(CMAKE_INSTALL_BINDIR "${SKBUILD_SCRIPTS_DIR}")
   endif()

@@ -16,14 +16,19 @@ struct Options {
   /// 0 means every CPU that this process may use.
   int threads = 0;
   std::string device = "cpu";
+  /// "f32", or "f16" to round what convolutions and products multiply to float16.
   std::string precision = "f32";
   /// If false, every operator runs on its own, unrewritten, on the plain evaluator.
   bool optimize = true;
   /// How many sets of input shapes keep their compiled plan.
   int max_plans = 32;
+  /// Rewrite rules to leave out, from `rule_names()`.
+  std::vector<std::string> disabled_rules;
 };
 
 using NamedTensors = std::map<std::string, Tensor, std::less<>>;
+/// Tensors with their names, each after those that it is computed from.
+using Trace = std::vector<std::pair<std::string, Tensor>>;
 
 /// A loaded model. Copies share it, and any number of threads may run it at once.
 class Model {
@@ -36,6 +41,12 @@ class Model {
 
   /// Returns new tensors, in the order of `outputs()`.
   std::vector<Tensor> run(const NamedTensors& inputs) const;
+  /// Returns any of `tensor_names()` instead. Rules that would remove one of them hold back.
+  std::vector<Tensor> run(const NamedTensors& inputs, const std::vector<std::string>& names) const;
+  /// Runs the same graph as `run` does, and returns every named tensor that is left in it.
+  Trace trace(const NamedTensors& inputs) const;
+  /// What the nodes of the file's main graph compute.
+  std::vector<std::string> tensor_names() const;
 
   /// Forgets what the model keeps between runs: its variables, and its random draws.
   void reset_state() const;
@@ -57,6 +68,8 @@ class Model {
 
 /// For each format ("onnx"), the names of the operators that its importer takes.
 std::map<std::string, std::vector<std::string>> supported_operators();
+
+std::vector<std::string> rule_names();
 
 /// The kernels in use: "scalar", "avx2" or "avx512". `BITMILL_ISA` caps it.
 std::string instruction_set();

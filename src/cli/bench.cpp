@@ -1,51 +1,20 @@
 #include <sys/resource.h>
 
 #include <algorithm>
-#include <chrono>
 
 #include "cli/commands.h"
 #include "cli/inputs.h"
 #include "cli/print.h"
+#include "cli/timing.h"
 #include "core/check.h"
 
 namespace bitmill::cli {
 namespace {
 
-double milliseconds(auto&& action) {
-  const auto start = std::chrono::steady_clock::now();
-  action();
-  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
-      .count();
-}
-
-double quantile(std::vector<double> values, double share) {
-  std::ranges::sort(values);
-  return values[static_cast<std::size_t>(share * static_cast<double>(values.size() - 1))];
-}
-
 double peak_resident_megabytes() {
   rusage usage{};
   getrusage(RUSAGE_SELF, &usage);
   return static_cast<double>(usage.ru_maxrss) * 1024 / 1e6;
-}
-
-NamedTensors choose_inputs(const Model& model, const Arguments& arguments) {
-  if (!arguments.inputs.empty()) return read_inputs(model, arguments.inputs, {});
-  const auto types = input_types(model, arguments.shapes);
-  if (!types) throw UsageError("the model leaves input shapes open: give --shape, or input files");
-  return made_up_inputs(model, *types);
-}
-
-/// The steps of one run, each with its median time over `runs` runs.
-std::vector<StepReport> profile(const Model& model, const NamedTensors& inputs, std::size_t runs) {
-  std::vector<StepReport> steps = model.profile(inputs).steps;
-  std::vector<std::vector<double>> seconds(steps.size());
-  for (std::size_t run = 0; run < runs; ++run) {
-    const RunReport report = model.profile(inputs);
-    for (std::size_t i = 0; i < steps.size(); ++i) seconds[i].push_back(report.steps[i].seconds);
-  }
-  for (std::size_t i = 0; i < steps.size(); ++i) steps[i].seconds = quantile(seconds[i], 0.5);
-  return steps;
 }
 
 double share_of_peak(const StepReport& step, double peak_macs) {
@@ -92,7 +61,8 @@ void bench(const Arguments& arguments) {
   }
   const double memory = peak_resident_megabytes();
   std::vector<StepReport> steps;
-  if (arguments.profile) steps = profile(*model, inputs, std::min<std::size_t>(times.size(), 1000));
+  if (arguments.profile)
+    steps = median_profile(*model, inputs, std::min<std::size_t>(times.size(), 1000)).steps;
   const double peak_macs = arguments.profile ? measure_peak_macs() * model->threads() : 0;
 
   if (arguments.json) {

@@ -24,8 +24,13 @@ struct Arguments {
   PixelOptions pixels;
   std::string labels;
   std::string output;
+  std::string page;
+  std::string other_model;
+  std::vector<std::string> tensors;
+  double tolerance = 1e-4;
   int top = 0;   ///< 0 leaves it to the output's shape.
   int runs = 0;  ///< 0 fills about a second.
+  bool dump = false;
   bool profile = false;
   bool json = false;
 };
@@ -33,6 +38,7 @@ struct Arguments {
 void run(const Arguments& arguments);
 void bench(const Arguments& arguments);
 void inspect(const Arguments& arguments);
+void check(const Arguments& arguments);
 void ops(const Arguments& arguments);
 
 }  // namespace bitmill::cli

@@ -129,6 +129,13 @@ NamedTensors made_up_inputs(const Model& model, const std::vector<TensorType>& t
   return inputs;
 }
 
+NamedTensors choose_inputs(const Model& model, const Arguments& arguments) {
+  if (!arguments.inputs.empty()) return read_inputs(model, arguments.inputs, {});
+  const auto types = input_types(model, arguments.shapes);
+  if (!types) throw UsageError("the model leaves input shapes open: give --shape, or input files");
+  return made_up_inputs(model, *types);
+}
+
 std::vector<std::string> read_labels(const std::string& path) {
   const File::Mapping file = within(path, [&] { return File(path).map(); });
   std::string_view text = file.bytes;

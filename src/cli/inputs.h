@@ -5,8 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "bitmill/model.h"
-#include "cli/preprocess.h"
+#include "cli/commands.h"
 
 namespace bitmill::cli {
 
@@ -23,6 +22,9 @@ std::optional<std::vector<TensorType>> input_types(const Model& model,
 
 /// Seeded noise for floats, and ones for the rest: that is a valid index, mask and length.
 NamedTensors made_up_inputs(const Model& model, const std::vector<TensorType>& types);
+
+/// From the files that the arguments name, or else made up.
+NamedTensors choose_inputs(const Model& model, const Arguments& arguments);
 
 /// One label for each line.
 std::vector<std::string> read_labels(const std::string& path);

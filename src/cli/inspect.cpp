@@ -1,8 +1,11 @@
 
 #include "cli/commands.h"
 #include "cli/inputs.h"
+#include "cli/page.h"
 #include "cli/print.h"
+#include "cli/timing.h"
 #include "core/check.h"
+#include "core/file.h"
 
 namespace bitmill::cli {
 namespace {
@@ -30,6 +33,7 @@ void print_as_json(const Model& model, const std::optional<RunReport>& report) {
                {"outputs", to_json(model.outputs())},
                {"operators", model.operator_counts()},
                {"complete", report && report->complete},
+               {"rules", report ? Json(report->rules) : Json::object()},
                {"steps", Json::array()},
                {"cost", nullptr}};
   if (report) {
@@ -51,24 +55,57 @@ std::string with_prefix(Index count) {
   return fmt::format("{:.1f} T", value);
 }
 
-void print_steps(const RunReport& report, const std::vector<TensorType>& types) {
-  fmt::print("\nfor {}:\nstep  {}\n", fmt::join(types, ", "), kStepHeading);
+/// "Conv 53, Relu 49".
+std::string listed(const std::map<std::string, int>& counts) {
+  std::string text;
+  for (const auto& [name, count] : counts)
+    text += fmt::format("{}{} {}", text.empty() ? "" : ", ", printable(name), count);
+  return text.empty() ? "none" : text;
+}
+
+void print_steps(const RunReport& report) {
+  fmt::print(
+      "\nstep  {:<13} {:<9} {:<20} {:>8} {:>8}  operators, and below them the file's nodes\n",
+      "kernel", "precision", "shape", "stores", "weights");
   for (int i = 0; const StepReport& step : report.steps) {
-    fmt::print("{:>4}  {}\n", i++, step_columns(step));
+    fmt::print("{:>4}  {:<13} {:<9} {:<20} {:>7}B {:>7}B  {}\n", i++, step.kernel,
+               precision_of(step), step.output.shape, with_prefix(step.stored_bytes),
+               with_prefix(step.weight_bytes), fmt::join(step.ops, "+"));
+    if (!step.nodes.empty())
+      fmt::print("        {}\n", printable(fmt::format("{}", fmt::join(step.nodes, ", "))));
   }
   if (!report.complete) {
     fmt::print("      later steps have shapes that depend on the inputs' values\n");
   }
-  fmt::print("\n{}MAC, {}B of weights, {}B between steps\n", with_prefix(total_macs(report)),
-             with_prefix(report.weight_bytes), with_prefix(report.arena_bytes));
+  fmt::print("\nrules      {}\n", listed(report.rules));
+  fmt::print("cost       {}MAC, {}B of weights, {}B between steps\n",
+             with_prefix(total_macs(report)), with_prefix(report.weight_bytes),
+             with_prefix(report.arena_bytes));
+}
+
+/// Empty if the input shapes are open.
+std::optional<RunReport> report_of(const Model& model, const Arguments& arguments) {
+  if (!arguments.inputs.empty()) return model.profile(choose_inputs(model, arguments));
+  const auto types = input_types(model, arguments.shapes);
+  return types ? std::optional(model.inspect(*types)) : std::nullopt;
+}
+
+void write_page(const Model& model, const Arguments& arguments) {
+  const NamedTensors inputs = choose_inputs(model, arguments);
+  const double first = milliseconds([&] { model.run(inputs); });
+  const RunReport report =
+      median_profile(model, inputs, static_cast<std::size_t>(std::clamp(1000 / first, 1.0, 50.0)));
+  const std::string page =
+      page_of(std::filesystem::path(arguments.model).filename().string(), report);
+  within(arguments.page, [&] { write_file(arguments.page, page); });
 }
 
 }  // namespace
 
 void inspect(const Arguments& arguments) {
   const Model model = Model::load(arguments.model, arguments.options);
-  const auto types = input_types(model, arguments.shapes);
-  const auto report = types ? std::optional(model.inspect(*types)) : std::nullopt;
+  if (!arguments.page.empty()) return write_page(model, arguments);
+  const std::optional<RunReport> report = report_of(model, arguments);
   if (arguments.json) return print_as_json(model, report);
 
   for (const TensorInfo& input : model.inputs()) {
@@ -77,13 +114,9 @@ void inspect(const Arguments& arguments) {
   for (const TensorInfo& output : model.outputs()) {
     fmt::print("output     {}  {}\n", printable(output.name), describe_type(output));
   }
-  std::vector<std::string> counts;
-  for (const auto& [name, count] : model.operator_counts()) {
-    counts.push_back(fmt::format("{} {}", count, name));
-  }
-  fmt::print("operators  {}\n", fmt::join(counts, ", "));
+  fmt::print("operators  {}\n", listed(model.operator_counts()));
   if (report) {
-    print_steps(*report, *types);
+    print_steps(*report);
   } else {
     fmt::print(stderr, "The steps depend on the input shapes: give --shape to see them.\n");
   }

@@ -31,6 +31,16 @@ void add_model_options(CLI::App& command, Arguments& arguments) {
       ->check(CLI::Range(0, 1024));
   command.add_flag("!--no-optimize", arguments.options.optimize,
                    "Run each operator as it is, on the plain evaluator");
+  command
+      .add_option("--disable-rule", arguments.options.disabled_rules,
+                  "Leave out these rewrite rules")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->check(CLI::IsMember(rule_names()).description(""));
+  command
+      .add_option("--precision", arguments.options.precision,
+                  "f16 rounds what convolutions and products multiply")
+      ->check(CLI::IsMember({"f32", "f16"}));
 }
 
 void add_shape_option(CLI::App& command, Arguments& arguments) {
@@ -53,6 +63,11 @@ void define(CLI::App& app, Arguments& arguments) {
   add_model_options(run, arguments);
   run.add_option("inputs", arguments.inputs, inputs_help);
   run.add_option("-o,--output", arguments.output, "Write the outputs to this .npz file");
+  CLI::Option* tensor = run.add_option("--tensor", arguments.tensors,
+                                       "Give this tensor of the file, in place of the outputs")
+                            ->allow_extra_args(false);
+  run.add_flag("--dump", arguments.dump, "Give every named tensor that optimising leaves")
+      ->excludes(tensor);
   add_numbers_option(
       run, "--mean", arguments.pixels.mean,
       "A pixel from 0 to 255 becomes (pixel - mean) / scale; one number or R,G,B; default 0");
@@ -74,7 +89,23 @@ void define(CLI::App& app, Arguments& arguments) {
   CLI::App& inspect = add_command(app, "inspect", "Show a model's inputs, outputs and steps",
                                   cli::inspect, arguments);
   add_model_options(inspect, arguments);
+  inspect.add_option("inputs", arguments.inputs,
+                     "Run it on these files, to see steps that depend on values");
   add_shape_option(inspect, arguments);
+  inspect.add_option("--html", arguments.page,
+                     "Time it, and write a page with the graph before and after");
+
+  CLI::App& check = add_command(app, "check", "Name the first tensor in which two runs differ",
+                                cli::check, arguments);
+  add_model_options(check, arguments);
+  check.add_option("inputs", arguments.inputs, std::string(inputs_help) + "; default: noise");
+  add_shape_option(check, arguments);
+  check.add_option("--against", arguments.other_model,
+                   "Another model; default: the same one, unoptimised");
+  check
+      .add_option("--tolerance", arguments.tolerance,
+                  "As a share of a tensor's largest value; default 1e-4")
+      ->check(CLI::NonNegativeNumber);
 
   CLI::App& ops = add_command(app, "ops", "List the supported operators", cli::ops, arguments);
   for (CLI::App* command : {&bench, &inspect, &ops}) {

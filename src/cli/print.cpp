@@ -18,17 +18,26 @@ void print_json(const Json& json) {
   fmt::print("{}\n", json.dump(2, ' ', false, Json::error_handler_t::replace));
 }
 
+std::string precision_of(const StepReport& step) {
+  const DType dtype = step.output.dtype;
+  if (!is_float(dtype)) return std::string(to_string(dtype));
+  return fmt::format("{}f{}", dtype == DType::bf16 ? "b" : "", 8 * size_of(dtype));
+}
+
 Json to_json(const StepReport& step) {
   const Shape& shape = step.output.shape;
-  return {
-      {"ops", step.ops},
-      {"nodes", step.nodes},
-      {"kernel", step.kernel},
-      {"precision", is_float(step.output.dtype) ? fmt::format("f{}", 8 * size_of(step.output.dtype))
-                                                : std::string(to_string(step.output.dtype))},
-      {"device", step.device},
-      {"shape", std::vector(shape.begin(), shape.end())},
-      {"macs", step.macs}};
+  return {{"ops", step.ops},
+          {"root", step.root},
+          {"nodes", step.nodes},
+          {"kernel", step.kernel},
+          {"precision", precision_of(step)},
+          {"device", step.device},
+          {"shape", std::vector(shape.begin(), shape.end())},
+          {"macs", step.macs},
+          {"weight_bytes", step.weight_bytes},
+          {"stored_bytes", step.stored_bytes},
+          {"inputs", step.inputs},
+          {"apart_because", step.apart_because}};
 }
 
 std::string step_columns(const StepReport& step) {

@@ -46,23 +46,23 @@ Index class_count(const Tensor& output) {
   return classes > 1 && output.shape().contains(classes) ? classes : 0;
 }
 
-void print_outputs(const Model& model, const std::vector<Tensor>& outputs,
-                   const Arguments& arguments, const std::vector<std::string>& labels) {
+void print_outputs(const Trace& outputs, const Arguments& arguments,
+                   const std::vector<std::string>& labels) {
   const auto fits_labels = [&](const Tensor& output) {
     return class_count(output) == std::ssize(labels);
   };
-  require(labels.empty() || std::ranges::any_of(outputs, fits_labels),
+  require(labels.empty() || std::ranges::any_of(outputs, fits_labels, &Trace::value_type::second),
           "{}: it has {} labels, but no output has that many classes", arguments.labels,
           labels.size());
 
-  for (std::size_t i = 0; i < outputs.size(); ++i) {
-    const Tensor values = convert(outputs[i], DType::f64);
-    print_summary(model.outputs()[i].name, outputs[i].type(), values.values<double>());
+  for (const auto& [name, output] : outputs) {
+    const Tensor values = convert(output, DType::f64);
+    print_summary(name, output.type(), values.values<double>());
 
-    const Index classes = class_count(outputs[i]);
-    const bool labelled = fits_labels(outputs[i]);
+    const Index classes = class_count(output);
+    const bool labelled = fits_labels(output);
     const bool lone_row =
-        outputs.size() == 1 && classes == values.size() && is_float(outputs[i].dtype());
+        outputs.size() == 1 && classes == values.size() && is_float(output.dtype());
     if (classes == 0 || !(labelled || lone_row || arguments.top > 0)) continue;
     for (Index first = 0; first < values.size(); first += classes) {
       if (classes < values.size()) fmt::print(" row {}\n", first / classes);
@@ -71,6 +71,17 @@ void print_outputs(const Model& model, const std::vector<Tensor>& outputs,
                 labelled ? labels : std::span<const std::string>());
     }
   }
+}
+
+Trace compute(const Model& model, const NamedTensors& inputs, const Arguments& arguments) {
+  if (arguments.dump) return model.trace(inputs);
+  const std::vector<std::string>& names = arguments.tensors;
+  Trace outputs;
+  for (const Tensor& tensor : names.empty() ? model.run(inputs) : model.run(inputs, names)) {
+    outputs.emplace_back(
+        names.empty() ? model.outputs()[outputs.size()].name : names[outputs.size()], tensor);
+  }
+  return outputs;
 }
 
 }  // namespace
@@ -92,15 +103,13 @@ void run(const Arguments& arguments) {
 
   for (const std::vector<std::string>& files : runs) {
     model.reset_state();
-    const std::vector<Tensor> outputs = model.run(read_inputs(model, files, arguments.pixels));
+    const Trace outputs = compute(model, read_inputs(model, files, arguments.pixels), arguments);
     if (runs.size() > 1) fmt::print("{}:\n", printable(files[0]));
-    print_outputs(model, outputs, arguments, labels);
+    print_outputs(outputs, arguments, labels);
     if (arguments.output.empty()) continue;
-    NamedTensors named;
-    for (std::size_t i = 0; i < outputs.size(); ++i) {
-      named.emplace(model.outputs()[i].name, outputs[i]);
-    }
-    within(arguments.output, [&] { write_npz(arguments.output, named); });
+    within(arguments.output, [&] {
+      write_npz(arguments.output, {outputs.begin(), outputs.end()});
+    });
   }
 }
 

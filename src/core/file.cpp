@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <system_error>
 
+#include <cstdio>
 #include "core/check.h"
 
 namespace bitmill {
@@ -61,6 +62,19 @@ void File::read(Index offset, std::span<std::byte> into) const {
     throw Error(Error::Kind::system,
                 fmt::format("{} has changed since it was loaded; load it again", path_.string()));
   }
+}
+
+void write_file(const std::filesystem::path& path, std::string_view bytes) {
+  const std::string draft = fmt::format("{}.{}.part", path.string(), gettid());
+  std::FILE* const file = std::fopen(draft.c_str(), "wbxe");
+  if (file == nullptr) fail_with_errno("write the file");
+  const bool is_written = std::fwrite(bytes.data(), 1, bytes.size(), file) == bytes.size() &&
+                          std::fflush(file) == 0 && fsync(fileno(file)) == 0;
+  if (std::fclose(file) == 0 && is_written && std::rename(draft.c_str(), path.c_str()) == 0) return;
+  const int cause = errno;
+  std::remove(draft.c_str());
+  errno = cause;
+  fail_with_errno("write the file");
 }
 
 }  // namespace bitmill

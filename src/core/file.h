@@ -45,4 +45,7 @@ class File {
   Version version_;
 };
 
+/// The file is whole or as it was: the bytes go to another beside it, which then takes its name.
+void write_file(const std::filesystem::path& path, std::string_view bytes);
+
 }  // namespace bitmill

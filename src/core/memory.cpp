@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include <deque>
+#include <mutex>
 #include "core/arithmetic.h"
 #include "core/check.h"
 
@@ -51,6 +53,34 @@ Tensor Slab::allocate(const TensorType& type) {
     used_ = 0;
   }
   return {type, block_.get() + std::exchange(used_, used_ + bytes), block_};
+}
+
+struct Recycler::Spares {
+  std::mutex mutex;
+  std::deque<std::pair<Index, Memory>> blocks;  ///< With their sizes, the oldest first.
+};
+
+std::shared_ptr<Recycler::Spares> Recycler::no_spares() { return std::make_shared<Spares>(); }
+
+Tensor Recycler::allocate(const TensorType& type) {
+  constexpr std::size_t kMostSpares = 4;
+  if (type.bytes() < 4 * kHugePage) return Tensor(type);
+  std::pair<Index, Memory> block(round_up(type.bytes(), kHugePage), nullptr);
+  {
+    const std::lock_guard lock(spares_->mutex);
+    auto& blocks = spares_->blocks;
+    auto spare = std::ranges::find(blocks, block.first, &decltype(block)::first);
+    if (spare != blocks.end()) block = *spare;
+    if (!blocks.empty()) blocks.erase(spare == blocks.end() ? blocks.begin() : spare);
+  }
+  if (!block.second) block.second = allocate_pages(block.first);
+  const auto give_back = [block, home = std::weak_ptr(spares_)](const void* /*data*/) {
+    const std::shared_ptr<Spares> spares = home.lock();
+    if (!spares) return;
+    const std::lock_guard lock(spares->mutex);
+    if (spares->blocks.size() < kMostSpares) spares->blocks.push_back(block);
+  };
+  return {type, block.second.get(), {block.second.get(), give_back}};
 }
 
 }  // namespace bitmill

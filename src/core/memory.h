@@ -29,4 +29,17 @@ class Slab {
   Index capacity_ = 0;
 };
 
+/// Hands out tensors, and takes the memory of very large ones back when they are dropped. The C
+/// library would give it to the system, and fresh pages cost more than a memory-bound run does.
+class Recycler {
+ public:
+  Tensor allocate(const TensorType& type);
+
+ private:
+  struct Spares;
+  static std::shared_ptr<Spares> no_spares();
+
+  std::shared_ptr<Spares> spares_ = no_spares();
+};
+
 }  // namespace bitmill

@@ -20,6 +20,11 @@ struct Matrices {
     return frame.start(buffer) + starts.offset_of(matrix) + row * strides.row;
   }
 
+  /// Without data if there are none.
+  Operand rows(const Frame& frame, Index matrix, Index first) const {
+    return {buffer < 0 ? nullptr : at(frame, matrix, first), strides.row};
+  }
+
   int buffer = -1;
   Layout starts;
   Strides strides{};
@@ -38,6 +43,15 @@ View allocate_like(const Lowering& lowering, const Layout& queries) {
   const View view = room.with(room.layout.pick(inverse(order)));
   lowering.plan.bind(y, view);
   return view;
+}
+
+/// A mask, which may be null, with whole rows that repeat over the scores.
+Matrices over_scores(PlanBuilder& plan, Value value, const Shape& scores) {
+  if (!value) return {};
+  View mask = plan.view(value);
+  mask.layout = mask.layout.broadcast_to(broadcast_shapes(mask.shape(), {1, scores.back()}));
+  if (scores.back() > 1 && mask.layout.strides.back() != 1) mask = plan.dense_copy(mask);
+  return {mask.with(mask.layout.broadcast_to(scores)), batch_of(scores)};
 }
 
 /// A task packs one head's keys and values, and takes a run of its queries through them.
@@ -60,13 +74,8 @@ class AttentionStep {
     keys_ = {plan.view(lowering.input(1)), batch};
     values_ = {plan.view(lowering.input(2)), batch};
     out_ = {allocate_like(lowering, queries.layout), batch};
-    if (lowering.input(3)) {
-      View mask = plan.view(lowering.input(3));
-      mask.layout = mask.layout.broadcast_to(broadcast_shapes(mask.shape(), {1, key_count}));
-      if (key_count > 1 && mask.layout.strides.back() != 1) mask = plan.dense_copy(mask);
-      mask.layout = mask.layout.broadcast_to(batch + Shape{query_count, key_count});
-      mask_ = {mask, batch};
-    }
+    mask_ = over_scores(plan, lowering.input(3), batch + Shape{query_count, key_count});
+    kept_ = over_scores(plan, lowering.input(4), batch + Shape{query_count, key_count});
 
     heads_ = batch.product();
     const Index threads = plan.threads();
@@ -101,9 +110,9 @@ class AttentionStep {
       const Index first = run.begin + blocks[block].begin;
       const Tile scores{frame.scratch_at(scores_), score_stride_, blocks[block].size(),
                         value_panels_.depth()};
-      multiply({queries_.at(frame, head, first), queries_.strides.row}, key_panels_, keys, scores);
-      SoftmaxOptions options{op_.scale, {}, op_.zero_nan_weights};
-      if (mask_.buffer >= 0) options.mask = {mask_.at(frame, head, first), mask_.strides.row};
+      multiply(queries_.rows(frame, head, first), key_panels_, keys, scores);
+      const SoftmaxOptions options{op_.scale, mask_.rows(frame, head, first), op_.zero_nan_weights,
+                                   kept_.rows(frame, head, first), op_.fill};
       kernels_->softmax(scores.operand(), scores, options);
       multiply(scores.operand(), value_panels_, values,
                {out_.at(frame, head, first), out_.strides.row, scores.rows, 0});
@@ -137,6 +146,7 @@ class AttentionStep {
   Matrices keys_;
   Matrices values_;
   Matrices mask_;
+  Matrices kept_;
   Matrices out_;
   Index heads_ = 0;  ///< Through the whole batch.
   Partition runs_;   ///< Of one head's queries.

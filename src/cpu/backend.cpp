@@ -51,7 +51,7 @@ void CpuBackend::copy(const View& from, const View& to, PlanBuilder& plan) const
 void CpuBackend::add_copy(const View& from, const View& to, PlanBuilder& plan) const {
   Copies copies(kernels_);
   copies.add(from, to);
-  plan.add_helper("copy", {to.dtype, to.shape()}, copies.tasks(), copies);
+  plan.add_helper("copy", from, to, copies.tasks(), copies);
 }
 
 }  // namespace bitmill::cpu

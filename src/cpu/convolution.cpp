@@ -40,7 +40,7 @@ View add_padding(const Lowering& lowering, const Pad& pad) {
   };
   const auto runs =
       Partition::at_most(shape[0] * shape[1], 2 * kTaskFloats / shape.from(2).product());
-  plan.add_helper("pad", {DType::f32, shape}, runs.pieces,
+  plan.add_helper("pad", x, padded, runs.pieces,
                   [=](const Frame& frame, Index task) { run(frame, runs[task]); });
   plan.offer_bands({.run = run,
                     .samples = shape[0],

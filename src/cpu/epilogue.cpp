@@ -8,7 +8,8 @@ namespace bitmill::cpu {
 namespace {
 
 /// A few temporaries of this size fit the L1 cache beside the tile.
-constexpr Index kPieceFloats = 2048;
+constexpr Index kPieceFloats = 2304;
+constexpr std::size_t kMostLinks = 32;
 
 template <class F>
 bool is(const Node& node) {
@@ -21,12 +22,14 @@ class Epilogue::Compiler {
  public:
   Compiler(Epilogue& epilogue, const Lowering& lowering)
       : epilogue_(epilogue), lowering_(lowering), nodes_(lowering.group.epilogue) {
-    for (const Node* node : lowering.group.nodes()) reads_left_[node->first_id] = 0;
+    if (lowering.group.root != nullptr) reads_left_[lowering.group.root->first_id] = 0;
+    for (const Node* node : nodes_) reads_left_[node->first_id] = 0;
     for (const Node* node : nodes_) {
       for (const Value input : node->inputs) {
         if (is_inside(input)) ++reads_left_[input.id()];
       }
     }
+    reads_ = reads_left_;
     if (lowering.group.root != nullptr) head_ = lowering.group.root->result();
   }
 
@@ -46,7 +49,8 @@ class Epilogue::Compiler {
     take_next();
   }
 
-  void compile(Tiles tiles) {
+  void compile(Tiles tiles, Value handed) {
+    if (handed) add_slot(handed, {Slot::kHanded, DType::f32, Layout::dense(handed.shape())});
     for (const Value output : lowering_.group.outputs) {
       add_slot(output, lowering_.plan.allocate(output));
     }
@@ -58,7 +62,10 @@ class Epilogue::Compiler {
     }
     for (Node* node : nodes_) emit(*node);
     split_into_rows(tiles);
-    epilogue_.piece_floats_ = nodes_.size() > 1 ? kPieceFloats : lowering_.group.shape().product();
+    link();
+    epilogue_.piece_floats_ = std::ranges::count(epilogue_.program_, -1, &Instruction::linked) > 1
+                                  ? kPieceFloats
+                                  : lowering_.group.shape().product();
     epilogue_.scratch_ =
         lowering_.plan.reserve_scratch(temporaries_ * kPieceFloats * Index{sizeof(float)});
   }
@@ -114,7 +121,7 @@ class Epilogue::Compiler {
   }
 
   void emit(Node& node) {
-    Instruction instruction{lowering_.kernels.map[node.op.as<Elementwise>()->function], 0, {}, 0};
+    Instruction instruction{node.op.as<Elementwise>()->function, 0, {}, 0};
     for (const Value input : node.inputs) {
       const int slot = instruction.operands[instruction.arity++] = slot_to_read(input);
       const bool last_read = is_inside(input) && --reads_left_[input.id()] == 0;
@@ -122,6 +129,33 @@ class Epilogue::Compiler {
     }
     instruction.result = slot_to_write(node.result());
     epilogue_.program_.push_back(instruction);
+  }
+
+  bool is_linkable(const Instruction& instruction, int through) const {
+    const auto repeats = [&](int operand) {
+      return epilogue_.slots_[instruction.operands[operand]].repeats;
+    };
+    return instruction.function < fn::Linkable::size && !repeats(through) &&
+           (instruction.arity < 3 || (through == 0 && repeats(1) && repeats(2)));
+  }
+
+  void link() {
+    std::vector<Instruction>& program = epilogue_.program_;
+    for (std::size_t i = 1, length = 1; i < program.size(); ++i, ++length) {
+      const Value before = nodes_[i - 1]->result();
+      const Values& inputs = nodes_[i]->inputs;
+      const auto through = static_cast<int>(std::ranges::find(inputs, before) - inputs.begin());
+      const bool is_only_reader =
+          reads_.at(before.id()) == 1 && through < program[i].arity &&
+          epilogue_.slots_[program[i - 1].result].buffer == Slot::kTemporary;
+      const bool can_follow = program[i - 1].linked >= 0 ||
+                              is_linkable(program[i - 1], epilogue_.entry_of(program[i - 1]));
+      if (is_only_reader && can_follow && length < kMostLinks && is_linkable(program[i], through)) {
+        program[i].linked = through;
+      } else {
+        length = 0;
+      }
+    }
   }
 
   /// Turns each slot's layout over the group's shape into one over rows.
@@ -148,16 +182,18 @@ class Epilogue::Compiler {
   const Lowering& lowering_;
   std::span<Node* const> nodes_;  ///< Those left for the program.
   Value head_;                    ///< What the root's kernel writes.
+  std::unordered_map<int, int> reads_;
   std::unordered_map<int, int> reads_left_;
   std::unordered_map<int, int> slot_of_;
   std::vector<int> free_;
   Index temporaries_ = 0;
 };
 
-Epilogue::Epilogue(const Lowering& lowering, Tiles tiles) {
+Epilogue::Epilogue(const Lowering& lowering, Tiles tiles, Value handed)
+    : kernels_(&lowering.kernels) {
   Compiler compiler(*this, lowering);
   if (tiles == Tiles::by_channel) compiler.take_finish();
-  compiler.compile(tiles);
+  compiler.compile(tiles, handed);
 }
 
 Finish Epilogue::finish(const Frame& frame, Index row, Index column) const {
@@ -169,58 +205,79 @@ Finish Epilogue::finish(const Frame& frame, Index row, Index column) const {
   return finish;
 }
 
-void Epilogue::apply(const Frame& frame, Interval rows, Interval columns) const {
+void Epilogue::apply(const Frame& frame, Interval rows, Interval columns, float* handed) const {
   if (empty()) return;
   const Index width = std::min(columns.size(), piece_floats_);
   const Index height = piece_floats_ / width;
   for (Index row = rows.begin; row < rows.end;) {
     const Index end = std::min({row + height, rows.end, round_up(row + 1, run_of_rows_)});
     for (Index column = columns.begin; column < columns.end; column += width) {
-      run_piece(frame, {row, end}, {column, std::min(column + width, columns.end)});
+      run_piece(frame, {row, end}, {column, std::min(column + width, columns.end)}, handed);
     }
     row = end;
   }
 }
 
-void Epilogue::apply(const Frame& frame, Interval positions) const {
+void Epilogue::apply(const Frame& frame, Interval positions, float* room) const {
   if (empty()) return;
   for (Index at = positions.begin; at < positions.end;) {
     const Index row = at / columns_;
     const Index column = at - row * columns_;
     const Index width = std::min(columns_ - column, positions.end - at);
     const Index height = width == columns_ ? (positions.end - at) / columns_ : 1;
-    apply(frame, {row, row + height}, {column, column + width});
+    apply(frame, {row, row + height}, {column, column + width},
+          room == nullptr ? nullptr : room - positions.begin);
     at += width * height;
   }
 }
 
-void Epilogue::run_piece(const Frame& frame, Interval rows, Interval columns) const {
+void Epilogue::run_piece(const Frame& frame, Interval rows, Interval columns, float* handed) const {
   const auto locate = [&](const Slot& slot) {
     if (slot.buffer == Slot::kTemporary) {
       return std::pair(frame.scratch_at(scratch_) + slot.rows.offset, columns.size());
     }
     const Index offset = slot.rows.offset_of(rows.begin) + (slot.repeats ? 0 : columns.begin);
-    return std::pair(frame.start(slot.buffer) + offset, slot.rows.strides.back());
+    return std::pair((slot.buffer == Slot::kHanded ? handed : frame.start(slot.buffer)) + offset,
+                     slot.rows.strides.back());
   };
-  for (const Instruction& instruction : program_) {
-    std::array<Operand, 3> operands;
-    for (int i = 0; i < instruction.arity; ++i) {
-      const Slot& slot = slots_[instruction.operands[i]];
-      const auto [data, row_stride] = locate(slot);
-      operands[i] = {data, row_stride, slot.repeats};
+  std::array<Operand, 3 * kMostLinks> operands;
+  for (auto first = program_.begin(), last = first; first != program_.end(); first = ++last) {
+    while (last + 1 != program_.end() && last[1].linked >= 0) ++last;
+    std::size_t count = 0;
+    for (const Instruction& instruction : std::span(first, last + 1)) {
+      for (int i = 0; i < instruction.arity; ++i) {
+        if (i == instruction.linked) continue;
+        const Slot& slot = slots_[instruction.operands[i]];
+        const auto [data, row_stride] = locate(slot);
+        operands[count++] = {data, row_stride, slot.repeats};
+      }
     }
-    const auto [data, row_stride] = locate(slots_[instruction.result]);
-    Tile out{data, row_stride, rows.size(), columns.size()};
-    // Rows that lie end to end run as one, which matters when they are shorter than a vector.
-    const auto is_seamless = [&](const Operand& x) {
-      return x.row_stride == (x.repeats ? 0 : out.columns);
-    };
-    if (is_seamless(out.operand()) &&
-        std::all_of(operands.begin(), operands.begin() + instruction.arity, is_seamless)) {
-      out = {data, 0, 1, out.rows * out.columns};
-    }
-    instruction.kernel(operands.data(), out);
+    const auto [data, row_stride] = locate(slots_[last->result]);
+    run({first, last + 1}, std::span(operands).first(count),
+        {data, row_stride, rows.size(), columns.size()});
   }
+}
+
+void Epilogue::run(std::span<const Instruction> series, std::span<Operand> operands,
+                   Tile out) const {
+  // Rows that lie end to end run as one, which matters when they are shorter than a vector.
+  const auto is_seamless = [&](const Operand& x) {
+    return x.row_stride == (x.repeats ? 0 : out.columns);
+  };
+  if (is_seamless(out.operand()) && std::ranges::all_of(operands, is_seamless))
+    out = {out.data, 0, 1, out.rows * out.columns};
+  if (series.size() == 1) return kernels_->map[series[0].function](operands.data(), out);
+
+  std::swap(operands[0], operands[entry_of(series[0])]);
+  std::array<Link, kMostLinks> links;
+  const Operand* next = &operands[1];
+  for (std::size_t i = 0; const Instruction& instruction : series) {
+    Link& link = links[i++];
+    link.function = instruction.function;
+    link.is_second = entry_of(instruction) == 1;
+    for (int k = 1; k < instruction.arity; ++k) link.others[k - 1] = *next++;
+  }
+  kernels_->run_series({operands[0], links.data(), std::ssize(series), out});
 }
 
 namespace {

@@ -8,7 +8,8 @@
 namespace bitmill::cpu {
 
 /// A group's elementwise operators, as a program that runs on each tile while it is hot.
-/// It sees the group's shape as a matrix, and runs one instruction at a time over a few kilobytes.
+/// It sees the group's shape as a matrix, and runs one instruction, or one series of cheap ones, at
+/// a time over a few kilobytes.
 class Epilogue {
  public:
   enum class Tiles {
@@ -19,8 +20,8 @@ class Epilogue {
     by_channel,
   };
 
-  /// Allocates the group's outputs.
-  Epilogue(const Lowering& lowering, Tiles tiles);
+  /// Allocates the group's outputs. A prologue also computes `handed`, into room of its caller's.
+  Epilogue(const Lowering& lowering, Tiles tiles, Value handed = {});
 
   /// Where the root writes its dense result.
   float* target(const Frame& frame) const { return frame.start(target_); }
@@ -29,23 +30,26 @@ class Epilogue {
   Finish finish(const Frame& frame, Index row, Index column) const;
 
   bool empty() const { return program_.empty(); }
-  void apply(const Frame& frame, Interval rows, Interval columns) const;
-  void apply(const Frame& frame, Interval positions) const;
+  void apply(const Frame& frame, Interval rows, Interval columns, float* handed = nullptr) const;
+  void apply(const Frame& frame, Interval positions, float* room = nullptr) const;
 
  private:
   /// A value: in a buffer, or in a temporary that holds just the current piece.
   struct Slot {
     static constexpr int kTemporary = -1;
+    static constexpr int kHanded = -2;
 
     int buffer = kTemporary;
     Layout rows;           ///< Where each row starts. For a temporary, only the offset counts.
     bool repeats = false;  ///< It is the same along a row.
   };
   struct Instruction {
-    MapKernel kernel;
+    int function;
     int arity;
     std::array<int, 3> operands;
     int result;
+    /// Which operand is the result before, if nothing else needs that: it then stays in registers.
+    int linked = -1;
   };
   /// A buffer, and a place in it.
   struct Address {
@@ -54,8 +58,18 @@ class Epilogue {
   };
   class Compiler;
 
-  void run_piece(const Frame& frame, Interval rows, Interval columns) const;
+  /// The operand that a series takes its value from.
+  int entry_of(const Instruction& instruction) const {
+    return instruction.linked >= 0
+               ? instruction.linked
+               : (instruction.arity == 2 && slots_[instruction.operands[0]].repeats ? 1 : 0);
+  }
 
+  /// `handed` is where the whole of that value would start.
+  void run_piece(const Frame& frame, Interval rows, Interval columns, float* handed) const;
+  void run(std::span<const Instruction> series, std::span<Operand> operands, Tile out) const;
+
+  const Kernels* kernels_;
   int target_ = -1;
   Address bias_;
   Address residual_;

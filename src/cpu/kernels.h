@@ -94,9 +94,9 @@ struct Winograd {
 
 /// A matrix that is read row by row.
 struct Operand {
-  const float* data = nullptr;
-  Index row_stride = 0;
-  bool repeats = false;  ///< Each row is one number, repeated.
+  const float* data;
+  Index row_stride;
+  bool repeats;  ///< Each row is one number, repeated.
 };
 
 /// A matrix that is written. It may be one of the operands.
@@ -109,10 +109,27 @@ struct Tile {
   Operand operand() const { return {data, row_stride}; }
 };
 
+/// A function of the value so far, and of `others`. A clamp's bounds are one number for each row.
+struct Link {
+  int function;    ///< Its place in fn::Linkable.
+  bool is_second;  ///< Of two operands, the value so far is.
+  std::array<Operand, 2> others;
+};
+
+/// out = links[count - 1](... links[0](first))
+struct Series {
+  Operand first;
+  const Link* links;
+  Index count;
+  Tile out;
+};
+
 struct SoftmaxOptions {
   float scale = 1;
-  Operand mask;  ///< Added after scaling, if it has data.
+  Operand mask{};  ///< Added after scaling, if it has data.
   bool zero_nan_rows = false;
+  Operand kept{};  ///< If it has data, a score becomes `fill` where this is zero, before the mask.
+  float fill = 0;
 };
 
 struct Strides {
@@ -135,6 +152,7 @@ struct Kernels {
 
   /// By place in fn::Vectorised.
   std::array<MapKernel, fn::Vectorised::size> map;
+  void (*run_series)(const Series&);
   void (*softmax)(const Operand& x, const Tile& out, const SoftmaxOptions&);
   void (*normalize)(const Operand& x, const Tile& out, float epsilon, bool centre);
   /// out[r] = the reduction of row r, which has `length` elements. A mean is left undivided.

@@ -177,7 +177,7 @@ int pack_matrices(const Lowering& lowering, Value right, const Panels& panels) {
   }
   const View source = plan.view(right);
   const View packed = plan.temporary({DType::f32, {count, panels.floats()}});
-  plan.add_helper("pack", right.type(), count * panels.count(),
+  plan.add_helper("pack", source, packed, count * panels.count(),
                   [=](const Frame& frame, Index task) {
                     pack(frame.start(source.buffer), source.layout, frame.at(packed), task);
                   });

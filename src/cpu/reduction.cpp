@@ -1,7 +1,7 @@
 // Steps that combine elements along one axis: softmax, norms, reductions and resampling.
 #include "ops/reduction.h"
 
-#include "cpu/epilogue.h"
+#include "cpu/feed.h"
 #include "ops/normalization.h"
 #include "ops/resize.h"
 
@@ -10,49 +10,59 @@ namespace {
 
 /// A step that maps each row to a row of the same length.
 void lower_rows(const Lowering& lowering, std::string_view name, auto kernel) {
-  const View x = lowering.plan.dense(lowering.input(0));
-  const Index length = x.shape().back();
-  const auto runs = Partition::by_floats(x.shape().product() / length, 2 * length);
+  const Feed feed(lowering);
+  const Index length = lowering.group.shape().back();
+  const auto runs = Partition::by_floats(lowering.group.shape().product() / length, 2 * length);
   Epilogue epilogue(lowering, Epilogue::Tiles::flat);
-  lowering.plan.add_step(
-      name, runs.pieces, [=, epilogue = std::move(epilogue)](const Frame& frame, Index task) {
-        const Interval rows = runs[task];
-        const Index first = rows.begin * length;
-        kernel(Operand{frame.at(x) + first, length},
-               Tile{epilogue.target(frame) + first, length, rows.size(), length});
-        epilogue.apply(frame, {first, rows.end * length});
-      });
+  lowering.plan.add_step(name, runs.pieces,
+                         [=, epilogue = std::move(epilogue)](const Frame& frame, Index task) {
+                           const Interval rows = runs[task];
+                           const Index first = rows.begin * length;
+                           float* const y = epilogue.target(frame) + first;
+                           kernel(feed.fetch(frame, length, rows, {0, length}, y),
+                                  Tile{y, length, rows.size(), length});
+                           epilogue.apply(frame, {first, rows.end * length});
+                         });
 }
 
 /// A longer reduction goes in blocks, whose results are then reduced. That bounds the rounding
 /// error of a sum, and lets threads share it.
 constexpr Index kBlockLength = 2048;
+/// The input is taken this much at a time.
+constexpr Index kRoomFloats = 4096;
 
 /// Reduces each block of the middle axis of [outer, extent, inner], giving [outer, blocks, inner].
 /// A task takes some blocks, or some columns of one. A mean is left undivided.
 class BlockReduction {
  public:
-  BlockReduction(const Lowering& lowering, Reducer reducer, const View& x)
+  BlockReduction(const Lowering& lowering, Reducer reducer, Feed feed, const Shape& shape)
       : kernels_(&lowering.kernels),
         reducer_(reducer),
-        x_(x),
-        split_(x.shape(), 1),
+        feed_(std::move(feed)),
+        split_(shape, 1),
         blocks_(Partition::at_most(split_.extent, kBlockLength)),
-        width_(std::min(split_.inner, kTaskFloats / 2 / kPartials)),
+        width_(std::min(split_.inner, kRoomFloats / kPartials)),
         strips_(ceil_div(split_.inner, width_)),
         tasks_(Partition::by_floats(split_.outer * blocks_.pieces * strips_,
                                     ceil_div(blocks_.longest() * width_, 4))),
-        partials_(lowering.plan.reserve_scratch(kPartials * width_ * Index{sizeof(float)})) {}
+        partials_(lowering.plan.reserve_scratch(kPartials * width_ * Index{sizeof(float)})),
+        room_(lowering.plan.reserve_scratch(kRoomFloats * Index{sizeof(float)})) {}
 
-  Shape result_shape() const { return x_.shape().with(1, blocks_.pieces); }
+  Shape result_shape() const { return {split_.outer, blocks_.pieces, split_.inner}; }
   Index tasks() const { return tasks_.pieces; }
 
   /// Returns the positions of `out` that it has written.
   Interval run(const Frame& frame, Index task, float* out) const {
     const Interval units = tasks_[task];
+    float* const room = frame.scratch_at(room_);
     if (split_.inner == 1 && blocks_.pieces == 1) {
-      kernels_->reduce_rows(reducer_, frame.at(x_) + units.begin * split_.extent, split_.extent,
-                            out + units.begin, units.size());
+      for (Index first = units.begin, most = kRoomFloats / split_.extent; first < units.end;
+           first += most) {
+        const Interval rows{first, std::min(first + most, units.end)};
+        kernels_->reduce_rows(
+            reducer_, feed_.fetch(frame, split_.extent, rows, {0, split_.extent}, room).data,
+            split_.extent, out + first, rows.size());
+      }
       return units;
     }
     const auto position_of = [&](Index unit) {
@@ -63,13 +73,13 @@ class BlockReduction {
       const Interval rows =
           blocks_[block % blocks_.pieces] + block / blocks_.pieces * split_.extent;
       const Index column = unit % strips_ * width_;
-      const float* x = frame.at(x_) + rows.begin * split_.inner + column;
+
       if (split_.inner == 1) {
-        kernels_->reduce_rows(reducer_, x, rows.size(), out + unit, 1);
+        kernels_->reduce_rows(reducer_, feed_.fetch(frame, rows, room), rows.size(), out + unit, 1);
       } else {
         const Tile partials{frame.scratch_at(partials_), width_, kPartials,
                             std::min(width_, split_.inner - column)};
-        reduce_columns(x, rows.size(), partials);
+        reduce_columns(frame, rows, column, partials);
         std::copy_n(partials.data, partials.columns, out + position_of(unit));
       }
     }
@@ -79,15 +89,20 @@ class BlockReduction {
  private:
   /// Into the first row of `partials`, in the same order as `reduce_rows`: so the layout never
   /// changes a result.
-  void reduce_columns(const float* x, Index rows, const Tile& partials) const {
+  void reduce_columns(const Frame& frame, Interval block, Index column,
+                      const Tile& partials) const {
+    const Index rows = block.size();
     const auto first = [&](Index count) {
       return Tile{partials.data, partials.row_stride, count, partials.columns};
     };
     dispatch_reducer<float>(reducer_, [&]<class F>(F, float start) {
       for (Index row = 0; row < rows; row += kPartials) {
         const Operand so_far = row == 0 ? Operand{&start, 0, true} : partials.operand();
-        kernels_->apply<F>(first(std::min(kPartials, rows - row)),
-                           {so_far, {x + row * split_.inner, split_.inner}});
+        const Interval some = Interval{row, std::min(row + kPartials, rows)} + block.begin;
+        kernels_->apply<F>(
+            first(some.size()),
+            {so_far, feed_.fetch(frame, split_.inner, some, {column, column + partials.columns},
+                                 frame.scratch_at(room_))});
       }
       // Partials that got no element would change nothing.
       for (Index half = kPartials / 2; half > 0; half /= 2) {
@@ -99,25 +114,28 @@ class BlockReduction {
 
   const Kernels* kernels_;
   Reducer reducer_;
-  View x_;
+  Feed feed_;
   AxisSplit split_;
   Partition blocks_;
   Index width_;   ///< Of a strip of columns.
   Index strips_;  ///< In each block.
   Partition tasks_;
   Index partials_;  ///< In scratch.
+  Index room_;      ///< In scratch, for the feed.
 };
 
-/// The input as a dense [outer, extent, inner], where `extent` covers all the reduced axes.
-View gather_axes(PlanBuilder& plan, Value input, const Dims& axes) {
-  const Dims kept = other_axes(axes, input.rank());
-  const Index before = std::ranges::count_if(kept, [&](Index axis) { return axis < axes.back(); });
-  const View source = plan.view(input);
-  View x = source.with(source.layout.pick(kept.first(before) + axes + kept.from(before)));
-  if (!x.layout.is_dense()) x = plan.dense_copy(x);
-  const auto size_of_axes = [&](const Dims& some) { return input.shape().pick(some).product(); };
-  return x.with(*x.layout.reshaped(
-      {size_of_axes(kept.first(before)), size_of_axes(axes), size_of_axes(kept.from(before))}));
+/// Takes the input as [outer, extent, inner], where `extent` covers all the reduced axes.
+BlockReduction first_reduction(const Lowering& lowering, const Reduce& op) {
+  const Shape& shape = lowering.input(0).shape();
+  const Dims kept = other_axes(op.axes, shape.size());
+  const Index before =
+      std::ranges::count_if(kept, [&](Index axis) { return axis < op.axes.back(); });
+  const Shape split{shape.pick(kept.first(before)).product(), shape.pick(op.axes).product(),
+                    shape.pick(kept.from(before)).product()};
+  if (lowering.group.prologue) return {lowering, op.reducer, Feed(lowering), split};
+  const View source = lowering.plan.view(lowering.input(0));
+  const View x = source.with(source.layout.pick(kept.first(before) + op.axes + kept.from(before)));
+  return {lowering, op.reducer, Feed(x.layout.is_dense() ? x : lowering.plan.dense_copy(x)), split};
 }
 
 }  // namespace
@@ -140,17 +158,17 @@ void lower_normalize(const Lowering& lowering) {
 void lower_reduce(const Lowering& lowering) {
   PlanBuilder& plan = lowering.plan;
   const Reduce& op = *lowering.group.root->op.as<Reduce>();
-  const View x = gather_axes(plan, lowering.input(0), op.axes);
-  BlockReduction reduction(lowering, op.reducer, x);
+  BlockReduction reduction = first_reduction(lowering, op);
   while (reduction.result_shape()[1] > 1) {
     const View blocks = plan.temporary({DType::f32, reduction.result_shape()});
-    plan.add_helper(
-        "reduce", {DType::f32, blocks.shape()}, reduction.tasks(),
-        [=](const Frame& frame, Index task) { reduction.run(frame, task, frame.at(blocks)); });
-    reduction = BlockReduction(lowering, op.reducer, blocks);
+    plan.add_helper("reduce", {}, blocks, reduction.tasks(), [=](const Frame& frame, Index task) {
+      reduction.run(frame, task, frame.at(blocks));
+    });
+    reduction = BlockReduction(lowering, op.reducer, Feed(blocks), blocks.shape());
   }
 
-  const float divisor = op.reducer == Reducer::mean ? static_cast<float>(x.shape()[1]) : 1;
+  const Index count = lowering.input(0).shape().pick(op.axes).product();
+  const float divisor = op.reducer == Reducer::mean ? static_cast<float>(count) : 1;
   Epilogue epilogue(lowering, Epilogue::Tiles::flat);
   plan.add_step(
       "reduce", reduction.tasks(),

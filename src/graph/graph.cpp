@@ -116,7 +116,7 @@ Values Graph::copy(const Node& node, Values inputs) {
   }
 }
 
-std::vector<Node*> Graph::schedule() const {
+std::vector<Node*> Graph::schedule(const Values& wanted) const {
   std::vector<Node*> order;
   std::vector<bool> entered(value_count_);
   std::vector<std::pair<Node*, bool>> stack;  // A node, and whether its inputs are done.
@@ -134,7 +134,7 @@ std::vector<Node*> Graph::schedule() const {
     if (deepest != stack.end()) std::rotate(stack.begin() + first, deepest, deepest + 1);
   };
 
-  push(outputs);
+  push(wanted);
   while (!stack.empty()) {
     const auto [node, ready] = stack.back();
     stack.pop_back();
@@ -163,6 +163,22 @@ ValueMap<int> count_uses(const Graph& graph, const std::vector<Node*>& schedule)
 Value make(const Op& op, Values inputs) {
   Graph& graph = inputs.front().graph();
   return graph.add(op, std::move(inputs)).front();
+}
+
+bool is_derived(Value value) { return value.node().op.is_view() || is_narrowed(value); }
+
+std::vector<std::string> output_taps(Graph& graph) {
+  if (graph.taps.empty()) return {};
+  const ValueMap<int> uses = count_uses(graph, graph.schedule());
+  std::vector<std::string> names;
+  for (const Tap& tap : graph.taps) {
+    Value source = tap.value;
+    while (uses[source] == 0 && is_derived(source)) source = source.node().inputs[0];
+    if (uses[source] == 0) continue;
+    graph.outputs.push_back(tap.value);
+    names.push_back(tap.name);
+  }
+  return names;
 }
 
 }  // namespace bitmill

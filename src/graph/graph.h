@@ -44,6 +44,13 @@ struct Node {
   bool is_leaf() const { return inputs.empty(); }
 };
 
+/// A tensor's name in the model's file. It follows the value through rewrites, but does not keep it
+/// alive or hold any rule back.
+struct Tap {
+  std::string name;
+  Value value;
+};
+
 /// A dataflow graph, typed as far as its inputs allow.
 ///
 /// An importer leaves the inputs untyped, and its operators are recorded as they come. Copying that
@@ -69,7 +76,8 @@ class Graph {
   Values copy(const Node& node, Values inputs);
 
   /// The nodes that the outputs depend on, each after its inputs.
-  std::vector<Node*> schedule() const;
+  std::vector<Node*> schedule() const { return schedule(outputs); }
+  std::vector<Node*> schedule(const Values& wanted) const;
 
   const Values& inputs() const { return inputs_; }
   int value_count() const { return value_count_; }
@@ -77,6 +85,7 @@ class Graph {
   std::deque<Node>& nodes() { return nodes_; }
 
   Values outputs;
+  std::vector<Tap> taps;
   /// Given to new nodes.
   OriginPtr origin;
 
@@ -115,5 +124,12 @@ const T* made_by(Value value) {
 
 /// Adds an operator with one result to the graph of its first input.
 Value make(const Op& op, Values inputs);
+
+/// Whether a value only shows its node's first input in another shape or type.
+bool is_derived(Value value);
+
+/// Makes further outputs of the taps whose values a typed graph computes anyway. Returns their
+/// names.
+std::vector<std::string> output_taps(Graph& graph);
 
 }  // namespace bitmill

@@ -17,6 +17,9 @@ struct Copier {
     return result;
   }
 
+  void copy(const Tap& tap) {
+    if (copies[tap.value]) target.taps.push_back({tap.name, copies[tap.value]});
+  }
   void copy(Node& node) {
     for (int i = 0; const Value result : target.copy(node, copies_of(node.inputs))) {
       copies[node.result(i++)] = result;
@@ -45,6 +48,10 @@ class Splitter {
     }
     for (const Value output : graph_.outputs) receive(output, false);
     rest_->graph->outputs = copier_.copies_of(graph_.outputs);
+    for (const Tap& tap : graph_.taps) {
+      if (!tap.value.is_typed()) copier_.copy(tap);
+    }
+    std::erase_if(graph_.taps, [](const Tap& tap) { return !tap.value.is_typed(); });
     return hand_over(calls);
   }
 
@@ -100,13 +107,15 @@ class Splitter {
 
 }  // namespace
 
-Values instantiate(const Graph& body, std::span<const Value> arguments, Graph& target) {
+Values instantiate(const Graph& body, std::span<const Value> arguments, Graph& target,
+                   const Values& outputs, const std::vector<Tap>& taps) {
   Copier copier{target, ValueMap<Value>(body)};
   for (std::size_t i = 0; i < arguments.size(); ++i) copier.copies[body.inputs()[i]] = arguments[i];
-  for (Node* node : body.schedule()) {
+  for (Node* node : body.schedule(outputs)) {
     if (node->op.as<Input>() == nullptr) copier.copy(*node);
   }
-  return copier.copies_of(body.outputs);
+  for (const Tap& tap : taps) copier.copy(tap);
+  return copier.copies_of(outputs);
 }
 
 Stage specialise(const Source& source, std::span<const Tensor> inputs) {

@@ -45,7 +45,13 @@ struct Stage {
 /// No other element of `inputs` is read.
 Stage specialise(const Source& source, std::span<const Tensor> inputs);
 
-/// Repeats `body` in `target` with `arguments` for its inputs, and returns its outputs.
-Values instantiate(const Graph& body, std::span<const Value> arguments, Graph& target);
+/// Repeats `body` in `target` with `arguments` for its inputs, and returns the copies of `outputs`.
+/// Those of `taps` that they depend on become the target's.
+Values instantiate(const Graph& body, std::span<const Value> arguments, Graph& target,
+                   const Values& outputs, const std::vector<Tap>& taps);
+
+inline Values instantiate(const Graph& body, std::span<const Value> arguments, Graph& target) {
+  return instantiate(body, arguments, target, body.outputs, body.taps);
+}
 
 }  // namespace bitmill

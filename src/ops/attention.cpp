@@ -78,7 +78,7 @@ Values MultiHeadAttention::expand(Value queries, Value keys, Value values, Value
   const Value masked = mask ? capped + mask : capped;
   const Value weights = nan_to_zero(make(Softmax{}, {masked}));
   const Value y =
-      cap > 0 ? make(MatMul{}, {weights, v}) : make(Attention{factor, true}, {q, k, v, mask});
+      cap > 0 ? make(MatMul{}, {weights, v}) : make(Attention{factor, true}, {q, k, v, mask, {}});
   return {merge_heads(y, queries), all_keys, all_values,
           std::array{scaled, capped, masked, weights}[static_cast<int>(scores)]};
 }
@@ -91,7 +91,7 @@ Value DotProductAttention::expand(Value queries, Value keys, Value values, Value
   if (mask && as_scalar(mask) == 0.0 && (mask.rank() == 0 || is_float(mask.dtype()))) mask = {};
   const std::optional<double> factor = scale ? as_scalar(scale) : scale_or_default(0, queries);
   return make(Attention{static_cast<float>(factor.value_or(1)), true},
-              {factor ? queries : queries * scale, keys, values, additive(mask, queries)});
+              {factor ? queries : queries * scale, keys, values, additive(mask, queries), {}});
 }
 
 Values LinearAttention::expand(Value queries, Value keys, Value values, Value state, Value decay,

@@ -1,8 +1,6 @@
 // Functions that several formats name, and that are short formulas in ours.
 #pragma once
 
-#include <numbers>
-
 #include "ops/notation.h"
 
 namespace bitmill {
@@ -15,12 +13,6 @@ inline Value softsign(Value x) { return x / (1 + absolute(x)); }
 inline Value round_half_away(Value x) {
   const Value whole = function_of<fn::Floor>(absolute(x));
   return function_of<fn::Sign>(x) * where(less(absolute(x) - whole, 0.5), whole, whole + 1);
-}
-
-/// GELU's approximation by tanh, using (1 + tanh u) / 2 = sigmoid(2u).
-inline Value tanh_gelu(Value x) {
-  const double twice_slope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  return x * sigmoid(x * (x * x * (0.044715 * twice_slope) + twice_slope));
 }
 
 inline Value is_infinite(Value x, bool negative, bool positive) {

@@ -275,6 +275,15 @@ struct Gelu : Function<1, Domain::float32> {
   }
 };
 
+/// GELU's approximation by tanh, using (1 + tanh u) / 2 = sigmoid(2u).
+struct TanhGelu : Function<1, Domain::float32> {
+  static constexpr std::string_view name = "TanhGelu";
+  template <class V>
+  static V apply(V x) {
+    return x / (V(1.F) + math::exp(x * mul_add(x * x, V(-0.0713548163F), V(-1.59576912F))));
+  }
+};
+
 struct Sigmoid : Activation {
   static constexpr std::string_view name = "Sigmoid";
   template <class V>
@@ -341,6 +350,32 @@ struct NanToZero : Function<1, Domain::floats> {
   template <class V>
   static V apply(V x) {
     return select(is_nan(x), V(0), x);
+  }
+};
+
+// Conditions as the floats 0 and 1.
+
+struct LessMask : Function<2, Domain::float32> {
+  static constexpr std::string_view name = "LessMask";
+  template <class V>
+  static V apply(V a, V b) {
+    return select(a < b, V(1.F), V(0.F));
+  }
+};
+
+struct EqualMask : Commutative<Domain::float32> {
+  static constexpr std::string_view name = "EqualMask";
+  template <class V>
+  static V apply(V a, V b) {
+    return select(a == b, V(1.F), V(0.F));
+  }
+};
+
+struct Blend : Function<3, Domain::float32> {
+  static constexpr std::string_view name = "Blend";
+  template <class V>
+  static V apply(V mask, V yes, V no) {
+    return select(mask == V(0.F), no, yes);
   }
 };
 
@@ -461,10 +496,13 @@ struct List {
   }
 };
 
+/// These take less time than it does to store their result and load it again.
+using Linkable = List<Add, Subtract, Multiply, Divide, Maximum, Minimum, Clamp, Negative, Abs>;
+
 /// These have float32 vector forms, so they fuse into kernels.
-using Vectorised = List<Add, Subtract, Multiply, Divide, Maximum, Minimum, Clamp, Negative, Abs,
-                        Sign, Floor, Round, Sqrt, Sin, Cos, Exp, Log, Log1p, Erf, Tanh, Gelu,
-                        Sigmoid, Swish, HardSwish, SoftPlus, Elu, PRelu, NanToZero>;
+using Vectorised = Linkable::With<Sign, Floor, Round, Sqrt, Sin, Cos, Exp, Log, Log1p, Erf, Tanh,
+                                  Gelu, TanhGelu, Sigmoid, Swish, HardSwish, SoftPlus, Elu, PRelu,
+                                  NanToZero, LessMask, EqualMask, Blend>;
 
 using All = Vectorised::With<Mod, FloorMod, Power, Tan, Asin, Acos, Atan, Sinh, Cosh, Asinh, Acosh,
                              Atanh, Expm1, BitwiseAnd, BitwiseOr, BitwiseXor, BitwiseNot, ShiftLeft,

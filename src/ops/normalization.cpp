@@ -57,14 +57,17 @@ Value NormalizeFrom::expand(Value x) const {
   return reshape(make(normalize, {merge_from(x, axis)}), x.shape());
 }
 
-Value GroupNorm::expand(Value x) const {
+TensorType GroupNorm::infer(Value x) const {
   require_rank(x, 2);
-  if (x.size() == 0) return x;
+  require(groups >= 0 && x.shape().back() % std::max<Index>(groups, 1) == 0,
+          "{} channels do not make {} groups", x.shape().back(), groups);
+  return rows_of_floats(x);
+}
+
+Value GroupNorm::expand(Value x) const {
   const Index batch = x.shape()[0];
   const Index channels = x.shape().back();
   const Index count = groups == 0 ? channels : groups;
-  require(count > 0 && channels % count == 0, "{} channels do not make {} groups", channels, count);
-
   // The large reduction is by channel, so that it and the passes over x have long rows.
   const auto mean_by_group = [&](Value values) {
     const Value by_channel = reduce(Reducer::mean, values, Dims::range(1, x.rank() - 1));
@@ -72,8 +75,10 @@ Value GroupNorm::expand(Value x) const {
     const Value by_group = reduce(Reducer::mean, reshape(by_channel, grouped), {2});
     return reshape(broadcast(by_group, grouped), by_channel.shape());
   };
-  const Value centred = x - mean_by_group(x);
-  return centred * (1 / square_root(mean_by_group(centred * centred) + epsilon));
+  // Subtracting twice, in opposite directions, is cheaper than storing the difference.
+  const Value mean = mean_by_group(x);
+  const Value gap = mean - x;
+  return (x - mean) * (1 / square_root(mean_by_group(gap * gap) + epsilon));
 }
 
 Value LocalResponseNorm::expand(Value x, Value axes) const {

@@ -57,6 +57,8 @@ struct GroupNorm {
   float epsilon = 1e-5F;
   BITMILL_ATTRIBUTES(groups, epsilon);
 
+  TensorType infer(Value x) const;
+
   Value expand(Value x) const;
 };
 

@@ -47,6 +47,7 @@ template <class F>
 inline constexpr Notation<Elementwise> function_of{Elementwise::of<F>()};
 
 inline constexpr auto absolute = function_of<fn::Abs>;
+inline constexpr auto blend = function_of<fn::Blend>;
 inline constexpr auto clamp = function_of<fn::Clamp>;
 inline constexpr auto equal = function_of<fn::Equal>;
 inline constexpr auto error_function = function_of<fn::Erf>;
@@ -67,6 +68,7 @@ inline constexpr auto sigmoid = function_of<fn::Sigmoid>;
 inline constexpr auto softplus = function_of<fn::SoftPlus>;
 inline constexpr auto square_root = function_of<fn::Sqrt>;
 inline constexpr auto swish = function_of<fn::Swish>;
+inline constexpr auto tanh_gelu = function_of<fn::TanhGelu>;
 inline constexpr Notation<Select> where;
 
 template <class A, class B>

@@ -54,28 +54,29 @@ Value Dot::expand(Value a, Value b) const {
   return reshape(y, shape);
 }
 
-TensorType Attention::infer(Value queries, Value keys, Value values, Value mask) const {
-  for (const Value operand : {queries, keys, values, mask}) {
+TensorType Attention::infer(Value queries, Value keys, Value values, Value mask, Value kept) const {
+  for (const Value operand : {queries, keys, values, mask, kept}) {
     if (operand) require_same_dtype(queries, operand);
   }
   const Shape scores = product_shape(queries.shape(), keys.shape());
-  if (mask) {
-    require(broadcasts_to(mask.shape(), scores), "mask {} does not fit scores {}", mask.shape(),
-            scores);
+  for (const Value x : {mask, kept}) {
+    if (x)
+      require(broadcasts_to(x.shape(), scores), "mask {} does not fit scores {}", x.shape(),
+              scores);
   }
   return {queries.dtype(), product_shape(scores, values.shape())};
 }
 
-Value Attention::expand(Value queries, Value keys, Value values, Value mask) const {
-  const Value scores = make(MatMul{}, {queries, keys}) * scale;
+Value Attention::expand(Value queries, Value keys, Value values, Value mask, Value kept) const {
+  Value scores = make(MatMul{}, {queries, keys}) * scale;
+  if (kept) scores = blend(kept, scores, fill);
   const Value weights = make(Softmax{}, {mask ? scores + mask : scores});
   return make(MatMul{}, {zero_nan_weights ? nan_to_zero(weights) : weights, values});
 }
 
-Index Attention::macs(Value queries, Value keys, Value /*values*/, Value /*mask*/,
-                      const Shape& y) const {
-  const Index scores = y.with(y.size() - 1, keys.shape().back()).product();
-  return scores * (queries.shape().back() + y.back());
+Index Attention::macs(std::span<const Value> inputs, const Shape& y) const {
+  const Index scores = y.with(y.size() - 1, inputs[1].shape().back()).product();
+  return scores * (inputs[0].shape().back() + y.back());
 }
 
 }  // namespace bitmill

@@ -23,17 +23,19 @@ struct Dot {
 };
 
 /// softmax(queries keys * scale + mask) values, for queries [..., Q, D], keys [..., D, K],
-/// values [..., K, E] and an optional mask that broadcasts to [..., Q, K].
+/// values [..., K, E] and an optional mask that broadcasts to [..., Q, K]. Before the mask, a score
+/// becomes `fill` where the optional `kept`, which broadcasts likewise, is zero.
 struct Attention {
   static constexpr std::string_view name = "Attention";
   static constexpr bool computes = true;
   float scale = 1;
   bool zero_nan_weights = false;  ///< So a query with every key masked gives zeros.
-  BITMILL_ATTRIBUTES(scale, zero_nan_weights);
+  float fill = 0;
+  BITMILL_ATTRIBUTES(scale, zero_nan_weights, fill);
 
-  TensorType infer(Value queries, Value keys, Value values, Value mask) const;
-  Value expand(Value queries, Value keys, Value values, Value mask) const;
-  Index macs(Value queries, Value keys, Value values, Value mask, const Shape& y) const;
+  TensorType infer(Value queries, Value keys, Value values, Value mask, Value kept) const;
+  Value expand(Value queries, Value keys, Value values, Value mask, Value kept) const;
+  Index macs(std::span<const Value> inputs, const Shape& y) const;
 };
 
 /// The batch axes of a stack of matrices.

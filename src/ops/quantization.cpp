@@ -36,6 +36,19 @@ Value FakeQuantize::expand(Value x, Value low, Value high, Value new_low, Value 
                where(less(maximum(low, high), x), new_high, y));
 }
 
+// Adding 2^13 times a number's power of two pushes out all but 11 of its bits.
+void RoundToHalf::evaluate(const Tensor& x, const Tensor& y) const {
+  std::ranges::transform(x.values<float>(), y.data<float>(), [](float number) {
+    if (!std::isfinite(number)) return number;
+    const float size = std::abs(number);
+    if (size >= 65520) fail("{} is beyond the range of float16", float{number});
+    const float pusher =
+        0x1p13F *
+        std::max(std::bit_cast<float>(std::bit_cast<std::uint32_t>(size) & 0x7F800000), 0x1p-14F);
+    return std::copysign(size + pusher - pusher, number);
+  });
+}
+
 Value centred(Value x, Value zero_point) {
   return zero_point ? convert(x, DType::i32) - convert(zero_point, DType::i32)
                     : convert(x, DType::i32);

@@ -34,6 +34,14 @@ struct FakeQuantize {
   Value expand(Value x, Value low, Value high, Value new_low, Value new_high) const;
 };
 
+/// The nearest float16, as a float32. A finite number that has none is an error.
+struct RoundToHalf {
+  static constexpr std::string_view name = "RoundToHalf";
+
+  TensorType infer(Value x) const { return x.type(); }
+  void evaluate(const Tensor& x, const Tensor& y) const;
+};
+
 /// x - zero_point as int32, which is exact. The zero point may be null.
 Value centred(Value x, Value zero_point);
 

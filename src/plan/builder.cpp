@@ -22,7 +22,7 @@ void Backend::lower(const Group& group, PlanBuilder& plan) const {
 }
 
 void Backend::copy(const View& from, const View& to, PlanBuilder& plan) const {
-  plan.add_helper("plain-copy", {to.dtype, to.shape()}, 1, [=](const Frame& frame, Index /*task*/) {
+  plan.add_helper("plain-copy", from, to, 1, [=](const Frame& frame, Index /*task*/) {
     copy_elements(to.dtype, frame.buffers[from.buffer], from.layout, frame.buffers[to.buffer],
                   to.layout);
   });
@@ -33,6 +33,8 @@ Plan PlanBuilder::build(const Graph& graph, const std::vector<Group>& groups,
   PlanBuilder builder(graph, backend, weights, threads);
   for (const Group& group : groups) {
     builder.group_ = &group;
+    builder.reads_.clear();
+    builder.writes_.clear();
     ++builder.time_;
     try {
       if (group.first().op.is_view()) {
@@ -70,6 +72,7 @@ PlanBuilder::PlanBuilder(const Graph& graph, const Backend& backend, Weights& we
 }
 
 View PlanBuilder::add_buffer(Buffer buffer, const TensorType& type) {
+  buffer.bytes = type.bytes();
   plan_.buffers.push_back(buffer);
   tenants_.push_back({type.bytes(), time_, time_});
   return {static_cast<int>(plan_.buffers.size()) - 1, type.dtype, Layout::dense(type.shape)};
@@ -79,6 +82,7 @@ View PlanBuilder::add_constant(std::shared_ptr<const Tensor> tensor) {
   const View view =
       add_buffer({Buffer::Home::constant, std::ssize(plan_.constants)}, tensor->type());
   plan_.constants.push_back(std::move(tensor));
+  reads_.push_back(view.buffer);
   return view;
 }
 
@@ -86,6 +90,7 @@ View PlanBuilder::view(Value value) {
   View& view = views_[value];
   if (view.buffer < 0) view = add_constant(weights_.plain(value.constant()));
   tenants_[view.buffer].last = time_;
+  reads_.push_back(view.buffer);
   return view;
 }
 
@@ -119,15 +124,21 @@ View PlanBuilder::packed(Value weights, std::string layout, Index floats,
   }
   const View source = dense(weights);
   const View target = temporary(type);
-  add_helper("pack", weights.type(), 1,
+  add_helper("pack", source, target, 1,
              [=](const Frame& frame, Index /*task*/) { pack(frame.at(source), frame.at(target)); });
   return target;
 }
 
 View PlanBuilder::allocate(Value value) {
   const int output = output_buffer_[value] - 1;
-  return views_[value] = output < 0 ? temporary(value.type())
-                                    : View{output, value.dtype(), Layout::dense(value.shape())};
+  bind(value, output < 0 ? temporary(value.type())
+                         : View{output, value.dtype(), Layout::dense(value.shape())});
+  return views_[value];
+}
+
+void PlanBuilder::bind(Value value, const View& view) {
+  views_[value] = view;
+  writes_.push_back(view.buffer);
 }
 
 View PlanBuilder::temporary(const TensorType& type) { return add_buffer({}, type); }
@@ -146,14 +157,28 @@ void PlanBuilder::add_step(std::string_view kernel, Index tasks,
     step.origins.push_back(node->origin);
     step.macs += node->op.macs(node->inputs, node->types[0].shape);
   }
+  if (group_->root != nullptr) step.root = group_->root->op.label();
+  step.apart_because = to_string(group_->apart_because);
+  std::ranges::sort(reads_);
+  std::ranges::unique_copy(reads_, std::back_inserter(step.reads));
+  step.writes = writes_;
   plan_.steps.push_back(std::move(step));
   scratch_bytes_ = 0;
 }
 
-void PlanBuilder::add_helper(std::string_view kernel, const TensorType& output, Index tasks,
+void PlanBuilder::add_helper(std::string_view kernel, const View& from, const View& to, Index tasks,
                              std::function<void(const Frame&, Index)> run) {
   const OriginPtr origin = group_ == nullptr ? nullptr : group_->first().origin;
-  plan_.steps.push_back({std::string(kernel), tasks, std::move(run), {}, {origin}, output});
+  plan_.steps.push_back(
+      {.kernel = std::string(kernel),
+       .tasks = tasks,
+       .run = std::move(run),
+       .origins = {origin},
+       .output = {to.dtype, to.shape()},
+       .reads = from.buffer < 0 ? std::exchange(reads_, {}) : std::vector{from.buffer},
+       .writes = {to.buffer}});
+  std::erase(reads_, from.buffer);
+  reads_.push_back(to.buffer);
 }
 
 int PlanBuilder::unshared_buffer(Value value) {

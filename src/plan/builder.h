@@ -50,15 +50,16 @@ class PlanBuilder {
   View allocate(Value value);
   /// Dense room that lasts for this group, or longer if `bind` gives a value a view of it.
   View temporary(const TensorType& type);
-  void bind(Value value, const View& view) { views_[value] = view; }
+  void bind(Value value, const View& view);
 
   /// Room for the next step in each thread's scratch memory. Returns its first byte.
   Index reserve_scratch(Index bytes);
 
   /// The step that finishes the group.
   void add_step(std::string_view kernel, Index tasks, std::function<void(const Frame&, Index)> run);
-  /// A step that only prepares for it, and so has no operators of its own.
-  void add_helper(std::string_view kernel, const TensorType& output, Index tasks,
+  /// A step that only prepares for it, and so has no operators of its own. Without `from`, it reads
+  /// all that the group has asked for so far.
+  void add_helper(std::string_view kernel, const View& from, const View& to, Index tasks,
                   std::function<void(const Frame&, Index)> run);
   /// Lets the step that was added last join a chain.
   void offer_bands(Bands bands) { plan_.steps.back().bands = std::move(bands); }
@@ -86,6 +87,8 @@ class PlanBuilder {
   std::vector<View> outputs_;
   std::vector<Tenant> tenants_;  ///< One for each buffer; time is counted in groups.
   const Group* group_ = nullptr;
+  std::vector<int> reads_;  ///< Of the step that finishes the group.
+  std::vector<int> writes_;
   Index time_ = 0;
   Index scratch_bytes_ = 0;
 };

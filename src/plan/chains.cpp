@@ -176,6 +176,9 @@ Step merge(std::span<const Step> steps, Chain chain) {
     merged.ops.insert(merged.ops.end(), step.ops.begin(), step.ops.end());
     merged.origins.insert(merged.origins.end(), step.origins.begin(), step.origins.end());
     merged.macs += step.macs;
+    if (step.macs > 0 || merged.root.empty()) merged.root = step.root;
+    std::ranges::copy(step.reads, std::back_inserter(merged.reads));
+    std::ranges::copy(step.writes, std::back_inserter(merged.writes));
   }
   return merged;
 }

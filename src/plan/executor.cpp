@@ -133,7 +133,9 @@ Executor::~Executor() = default;
 
 std::vector<Tensor> Executor::run(const Plan& plan, std::span<const Tensor> inputs,
                                   std::vector<double>* seconds) {
-  std::vector<Tensor> outputs(plan.outputs.begin(), plan.outputs.end());
+  std::vector<Tensor> outputs;
+  outputs.reserve(plan.outputs.size());
+  for (const TensorType& type : plan.outputs) outputs.push_back(recycler_.allocate(type));
   if (seconds != nullptr) seconds->reserve(seconds->size() + plan.steps.size());
 
   std::unique_ptr<Workspace> workspace;

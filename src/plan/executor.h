@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "core/memory.h"
 #include "core/thread_pool.h"
 #include "plan/plan.h"
 
@@ -28,6 +29,7 @@ class Executor {
   class Workspace;
 
   ThreadPool pool_;
+  Recycler recycler_;
   std::mutex mutex_;
   /// One for each call that has ever overlapped another. All plans share them, so a new input shape
   /// finds warm memory.

@@ -76,6 +76,11 @@ struct Step {
   TensorType output;
   Index macs = 0;
 
+  std::string_view root;
+  std::string_view apart_because;
+  std::vector<int> reads;  ///< Buffers.
+  std::vector<int> writes;
+
   std::optional<Bands> bands;
 };
 
@@ -84,6 +89,7 @@ struct Buffer {
 
   Home home = Home::arena;
   Index place = 0;  ///< The byte in the arena, or the number of the input, output or constant.
+  Index bytes = 0;
 };
 
 struct Plan {

@@ -4,6 +4,7 @@
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/string.h>
 
+#include <nanobind/stl/vector.h>
 #include "bitmill/model.h"
 #include "core/check.h"
 
@@ -20,7 +21,7 @@ nb::str to_python(std::string_view text) {
 
 std::string name_from_python(nb::handle key) {
   if (!nb::isinstance<nb::str>(key)) {
-    fail("input names must be str, not {}", nb::inst_name(key).c_str());
+    fail("names must be str, not {}", nb::inst_name(key).c_str());
   }
   const auto bytes =
       nb::steal<nb::bytes>(PyUnicode_AsEncodedString(key.ptr(), "utf-8", "surrogateescape"));
@@ -106,12 +107,13 @@ nb::list to_python(const std::vector<TensorInfo>& tensors) {
 }
 
 Model load(const std::filesystem::path& path, int threads, const std::string& device,
-           const std::string& precision, bool optimize, int max_plans) {
+           const std::string& precision, bool optimize, int max_plans,
+           const std::vector<std::string>& disabled_rules) {
   const nb::gil_scoped_release unlocked;
-  return Model::load(path, {threads, device, precision, optimize, max_plans});
+  return Model::load(path, {threads, device, precision, optimize, max_plans, disabled_rules});
 }
 
-nb::dict run(const Model& model, const nb::dict& arrays) {
+NamedTensors inputs_from_python(const nb::dict& arrays) {
   NamedTensors inputs;
   for (const auto& entry : arrays) {
     const std::string name = name_from_python(entry.first);
@@ -121,16 +123,42 @@ nb::dict run(const Model& model, const nb::dict& arrays) {
       throw error.within(fmt::format("input '{}'", name));
     }
   }
-  std::vector<Tensor> outputs;
-  {
-    const nb::gil_scoped_release unlocked;
-    outputs = model.run(inputs);
+  return inputs;
+}
+
+auto without_lock(auto&& action) {
+  const nb::gil_scoped_release unlocked;
+  return action();
+}
+
+/// `wanted` is a list of names, or None for the model's outputs.
+nb::dict run(const Model& model, const nb::dict& arrays, nb::handle wanted) {
+  const NamedTensors inputs = inputs_from_python(arrays);
+  const bool is_chosen = !wanted.is_none();
+  std::vector<std::string> names;
+  if (is_chosen) {
+    for (const nb::handle name : wanted) names.push_back(name_from_python(name));
   }
+  const std::vector<Tensor> outputs =
+      without_lock([&] { return is_chosen ? model.run(inputs, names) : model.run(inputs); });
   nb::dict results;
-  for (std::size_t i = 0; i < outputs.size(); ++i) {
-    results[to_python(model.outputs()[i].name)] = to_python(outputs[i]);
-  }
+  for (std::size_t i = 0; i < outputs.size(); ++i)
+    results[to_python(is_chosen ? names[i] : model.outputs()[i].name)] = to_python(outputs[i]);
   return results;
+}
+
+nb::dict trace(const Model& model, const nb::dict& arrays) {
+  const NamedTensors inputs = inputs_from_python(arrays);
+  nb::dict results;
+  for (const auto& [name, tensor] : without_lock([&] { return model.trace(inputs); }))
+    results[to_python(name)] = to_python(tensor);
+  return results;
+}
+
+nb::list tensor_names(const Model& model) {
+  nb::list names;
+  for (const std::string& name : model.tensor_names()) names.append(to_python(name));
+  return names;
 }
 
 void translate(const std::exception_ptr& thrown, void* python_class) {
@@ -153,9 +181,12 @@ void define(nb::module_& module) {
   nb::class_<Model>(module, "Model")
       .def("inputs", [](const Model& model) { return to_python(model.inputs()); })
       .def("outputs", [](const Model& model) { return to_python(model.outputs()); })
-      .def("run", run)
+      .def("run", run, nb::arg(), nb::arg().none())
+      .def("trace", trace)
+      .def("tensor_names", tensor_names)
       .def("reset_state", &Model::reset_state, nb::call_guard<nb::gil_scoped_release>());
   module.def("load", load);
+  module.def("rule_names", rule_names);
   module.def("version", version);
 }
 

@@ -92,7 +92,31 @@ Value reshape_before_transpose(Value x, const Dims& order, const Shape& shape) {
   return transpose(reshape(x, shape.pick(in_memory)), inverse(in_memory));
 }
 
-bool is_pointwise_value(Value value) { return is_pointwise(value.node().op); }
+/// f(broadcast(x), y) = broadcast(f(x, y)), and often f's own broadcasting is enough.
+Value sink_broadcast(Value y) {
+  Values operands = y.node().inputs;
+  for (Value& x : operands) x = made_by<Broadcast>(x) != nullptr ? source_of(x) : x;
+  return operands == y.node().inputs ? Value() : broadcast(make(y.node().op, operands), y.shape());
+}
+
+/// f(pad(x, c), d) = pad(f(x, d), f(c, d)) for scalars d. A quantized pad so becomes one of zeros.
+Value sink_pad(const Match& match) {
+  const Node& node = match.root().node();
+  const auto padded =
+      std::ranges::find_if(node.inputs, [](Value x) { return !x.constant() || x.size() != 1; });
+  if (padded == node.inputs.end() || made_by<Pad>(*padded) == nullptr || match.uses(*padded) != 1 ||
+      padded->shape() != match.root().shape() ||
+      !std::all_of(padded + 1, node.inputs.end(),
+                   [](Value x) { return x.constant() && x.size() == 1; }))
+    return {};
+  Values parts = padded->node().inputs;
+  for (Value& part : parts) {
+    Values operands = node.inputs;
+    operands[padded - node.inputs.begin()] = part;
+    part = make(node.op, operands);
+  }
+  return make(padded->node().op, parts);
+}
 
 }  // namespace
 
@@ -132,9 +156,12 @@ Rules layout_rules() {
           .when([=](const Match& m) { return moves_nothing(m[x].shape(), m[transposed].order); }),
       rule("drop-lone-concat", any<Concat>(x), x),
 
-      rule("sink-reshape-past-pointwise", such_that(is_pointwise_value),
+      rule("sink-broadcast-past-pointwise", any_pointwise(),
+           [](const Match& m) { return sink_broadcast(m.root()); }),
+      rule("sink-pad-past-pointwise", any_pointwise(), sink_pad),
+      rule("sink-reshape-past-pointwise", any_pointwise(),
            [](const Match& m) { return sink_reshape(m.root()); }),
-      rule("sink-transpose-past-pointwise", such_that(is_pointwise_value),
+      rule("sink-transpose-past-pointwise", any_pointwise(),
            [](const Match& m) {
              return sink_transpose(m.root(), [&](const Dims&) { return m.root().node().op; });
            }),

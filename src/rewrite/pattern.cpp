@@ -24,6 +24,14 @@ Pattern any_scalar() {
   return such_that([](Value value) { return value.constant() && value.size() == 1; });
 }
 
+Pattern any_float32() {
+  return such_that([](Value value) { return value.dtype() == DType::f32; });
+}
+
+Pattern any_pointwise() {
+  return such_that([](Value value) { return is_pointwise(value.node().op); });
+}
+
 Pattern either(std::vector<Pattern> choices) {
   return Pattern(Term{.choices = std::move(choices)});
 }

@@ -44,6 +44,8 @@ Pattern literal(const Pattern& like, double number);
 Pattern such_that(std::function<bool(Value)> accepts);
 Pattern any_constant();
 Pattern any_scalar();
+Pattern any_float32();
+Pattern any_pointwise();
 /// The first choice that leads to a match is taken.
 Pattern either(std::vector<Pattern> choices);
 /// `pattern`, where nothing else reads its value: so replacing it repeats no work.

@@ -3,6 +3,7 @@
 #include <unordered_set>
 
 #include "core/arithmetic.h"
+#include "rewrite/siblings.h"
 
 namespace bitmill {
 namespace {
@@ -11,12 +12,17 @@ namespace {
 struct Computation {
   std::size_t operator()(const Node* node) const {
     std::size_t hash = node->constant ? node->constant->hash() : node->op.hash();
-    for (const Value input : node->inputs) hash = hash_combine(hash, input ? input.id() : -1);
+    for (const Value input : node->inputs) {
+      const int id = input ? input.id() : -1;
+      hash = node->op.commutes() ? hash + hash_combine(0, id) : hash_combine(hash, id);
+    }
     return hash;
   }
   bool operator()(const Node* a, const Node* b) const {
     if (a->constant && b->constant) return *a->constant == *b->constant;
-    return a->op == b->op && a->inputs == b->inputs && !a->is_leaf();
+    if (a->op != b->op || a->is_leaf()) return false;
+    return a->inputs == b->inputs ||
+           (a->op.commutes() && std::equal(a->inputs.begin(), a->inputs.end(), b->inputs.rbegin()));
   }
 };
 
@@ -25,9 +31,9 @@ struct Computation {
 /// kept.
 class Sweep {
  public:
-  Sweep(Graph& graph, const Rules& rules, std::size_t most_nodes,
-        std::map<std::string_view, int>& fired)
+  Sweep(Graph& graph, const Rules& rules, bool merges, std::size_t most_nodes, Firings& fired)
       : graph_(graph),
+        merges_(merges),
         most_nodes_(most_nodes),
         rules_(rules),
         fired_(fired),
@@ -50,6 +56,7 @@ class Sweep {
       }
     }
     for (Value& output : graph_.outputs) output = current(output);
+    for (Tap& tap : graph_.taps) follow(tap.value);
     return changed_;
   }
 
@@ -69,18 +76,32 @@ class Sweep {
   void visit(Node& node) {
     if (!is_live(node)) return;
     for (Value& input : node.inputs) input = current(input);
-    if (node.op.result_count() != 1) return;
-
-    const auto [entry, is_new] = seen_.insert(&node);
-    if (!is_new && is_live(**entry)) return replace(node.result(), (*entry)->result());
-    if (!is_new) {
-      seen_.erase(entry);
-      seen_.insert(&node);
-    }
-    if (node.is_leaf() || graph_.nodes().size() > most_nodes_) return;
+    if (merges_ && merge_with_equal(node)) return;
+    if (node.op.result_count() != 1 || node.is_leaf() || graph_.nodes().size() > most_nodes_)
+      return;
     for (const Rule& rule : rules_) {
       if (try_rule(rule, node.result())) return;
     }
+  }
+
+  bool merge_with_equal(Node& node) {
+    const auto [entry, is_new] = seen_.insert(&node);
+    if (is_new) return false;
+    Node& twin = **entry;
+    if (!is_live(twin)) {
+      seen_.erase(entry);
+      seen_.insert(&node);
+      return false;
+    }
+    if (!node.is_leaf()) ++fired_[kMergeEqualNodes];
+    for (int i = 0; i < node.op.result_count(); ++i) replace(node.result(i), twin.result(i));
+    return true;
+  }
+
+  /// A tap may be all that reads a view, and so all that would update it.
+  void follow(Value& tapped) const {
+    for (Value* link = &tapped; is_derived(*link = current(*link)) && !is_live(link->node());)
+      link = link->node().inputs.data();
   }
 
   bool try_rule(const Rule& rule, Value value) {
@@ -127,9 +148,10 @@ class Sweep {
   }
 
   Graph& graph_;
+  bool merges_;
   std::size_t most_nodes_;
   const Rules& rules_;
-  std::map<std::string_view, int>& fired_;
+  Firings& fired_;
   std::vector<Node*> schedule_;
   ValueMap<int> uses_;
   ValueMap<Value> forward_;
@@ -144,7 +166,8 @@ class Sweep {
 const Rules& all_rules() {
   static const Rules kRules = [] {
     Rules all;
-    for (const Rules& rules : {folding_rules(), recognition_rules(), layout_rules()}) {
+    for (const Rules& rules :
+         {arithmetic_rules(), recognition_rules(), folding_rules(), layout_rules()}) {
       all.insert(all.end(), rules.begin(), rules.end());
     }
     return all;
@@ -152,12 +175,35 @@ const Rules& all_rules() {
   return kRules;
 }
 
-std::map<std::string_view, int> rewrite(Graph& graph, const Rules& rules) {
-  std::map<std::string_view, int> fired;
+std::vector<std::string> all_rule_names() {
+  std::vector<std::string> names{std::string(kMergeEqualNodes), std::string(kMergeSiblingProducts)};
+  for (const Rule& rule : all_rules()) names.emplace_back(rule.name);
+  return names;
+}
+
+Rewriter::Rewriter(const std::vector<std::string>& disabled, Rules rules)
+    : rules_(std::move(rules)) {
+  const std::vector<std::string> known = all_rule_names();
+  for (const std::string& name : disabled) {
+    require(std::ranges::count(known, name) > 0, "there is no rule '{}'; the rules are: {}", name,
+            fmt::format("{}", fmt::join(known, ", ")));
+  }
+  const auto is_disabled = [&](std::string_view name) {
+    return std::ranges::count(disabled, name) > 0;
+  };
+  std::erase_if(rules_, [&](const Rule& rule) { return is_disabled(rule.name); });
+  merges_equal_nodes_ = !is_disabled(kMergeEqualNodes);
+  merges_siblings_ = !is_disabled(kMergeSiblingProducts);
+}
+
+Firings Rewriter::rewrite(Graph& graph) const {
+  Firings fired;
   // Far more than rules ever need. If two of them undo each other, the graph is still right.
   const std::size_t most_nodes = 32 * graph.nodes().size() + 1000;
-  while (Sweep(graph, rules, most_nodes, fired).run()) {
+  while (Sweep(graph, rules_, merges_equal_nodes_, most_nodes, fired).run()) {
   }
+  if (const int merged = merges_siblings_ ? merge_sibling_products(graph) : 0)
+    fired[kMergeSiblingProducts] = merged;
   return fired;
 }
 

@@ -37,7 +37,9 @@ using Rules = std::vector<Rule>;
 
 /// Cancels reshapes and transposes, and sinks them toward the outputs until they meet.
 Rules layout_rules();
-/// Simplifies arithmetic, and folds scales and pads into convolutions.
+/// Simplifies elementwise arithmetic, conversions and conditions.
+Rules arithmetic_rules();
+/// Folds scales, pads, gates and shuffles into the layers beside them.
 Rules folding_rules();
 /// Recognises what exporters spell out: activations, norms and attention.
 Rules recognition_rules();

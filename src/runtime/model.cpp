@@ -4,11 +4,13 @@
 #include <chrono>
 
 #include "core/float_mode.h"
-#include "cpu/backend.h"
+#include "cpu/kernels.h"
 #include "formats/formats.h"
 #include "plan/executor.h"
 #include "runtime/plan_cache.h"
+#include "runtime/probes.h"
 #include "runtime/recollection.h"
+#include "runtime/reporting.h"
 
 namespace bitmill {
 namespace {
@@ -22,8 +24,8 @@ void check(const Options& options) {
   if (options.device != "cpu") {
     unsupported("device '{}' is not available; there is: cpu", options.device);
   }
-  if (options.precision != "f32") {
-    unsupported("precision '{}' is not available; there is: f32", options.precision);
+  if (options.precision != "f32" && options.precision != "f16") {
+    unsupported("precision '{}' is not available; there are: f32, f16", options.precision);
   }
 }
 
@@ -50,21 +52,11 @@ std::vector<Tensor> pick(const std::vector<Tensor>& tensors,
   return picked;
 }
 
-/// `seconds` has one entry for each step, or none.
-void append_steps(const Plan& plan, const std::vector<double>& seconds, RunReport& report) {
-  for (const Step& step : plan.steps) {
-    StepReport& entry = report.steps.emplace_back(StepReport{
-        {step.ops.begin(), step.ops.end()}, {}, step.kernel, "cpu", step.output, step.macs});
-    if (!seconds.empty()) entry.seconds = seconds[&step - plan.steps.data()];
-    for (const OriginPtr& origin : step.origins) {
-      if (origin && std::ranges::count(entry.nodes, origin->name) == 0) {
-        entry.nodes.push_back(origin->name);
-      }
-    }
-  }
-  report.arena_bytes = std::max(report.arena_bytes, plan.arena_bytes);
-  for (const auto& constant : plan.constants) report.weight_bytes += constant->type().bytes();
-}
+/// What a run records besides its outputs, where these are not null.
+struct Records {
+  RunReport* report = nullptr;
+  Trace* trace = nullptr;
+};
 
 /// Runs `action` in our floating-point mode, and names the model's file in any error.
 decltype(auto) for_model(const std::string& path, auto&& action) {
@@ -85,16 +77,16 @@ class Model::Impl {
         imported(import_model(file)),
         recollection(imported.memory),
         executor(options.threads > 0 ? options.threads : available_cpus()),
-        source_(std::make_shared<Source>(std::move(imported.source))),
-        plans_(
-            options.optimize ? std::make_unique<cpu::CpuBackend>(cpu::select_kernels()) : nullptr,
-            executor.threads(), options.max_plans) {
+        source(std::make_shared<Source>(std::move(imported.source))),
+        probes(*source, imported.outputs),
+        plans_(options, executor.threads()) {
     compile_ahead();
   }
 
-  std::vector<Tensor> run(const NamedTensors& named, RunReport* report) {
+  std::vector<Tensor> run(const SourcePtr& graph, const NamedTensors& named,
+                          const Records& records = {}) {
     return recollection.run(in_order(named), [&](std::vector<Tensor> inputs) {
-      return run(source_, std::move(inputs), report);
+      return run_stages(graph, std::move(inputs), records);
     });
   }
 
@@ -106,52 +98,55 @@ class Model::Impl {
       check(imported.inputs[inputs.size()], type);
       inputs.emplace_back(type, nullptr);
     }
-    return plans_.find(source_, recollection.for_first_run(inputs));
+    return plans_.find(source, recollection.for_first_run(inputs));
   }
 
   const std::string path;
   ImportedModel imported;
   Recollection recollection;
   Executor executor;
+  const std::shared_ptr<Source> source;
+  Probes probes;
 
  private:
-  std::vector<Tensor> run(SourcePtr source, std::vector<Tensor> values, RunReport* report) {
+  std::vector<Tensor> run_stages(SourcePtr graph, std::vector<Tensor> values,
+                                 const Records& records) {
     for (;;) {
-      const std::shared_ptr<const CompiledStage> stage = plans_.find(source, values);
-      std::vector<double> seconds;
-      std::vector<Tensor> results =
-          executor.run(stage->plan, values, report == nullptr ? nullptr : &seconds);
-      if (report != nullptr) append_steps(stage->plan, seconds, *report);
+      const std::shared_ptr<const CompiledStage> stage = plans_.find(graph, values);
+      std::vector<Tensor> results = run_stage(*stage, values, records);
       if (!stage->sequel) return results;
-
       values.insert(values.end(), results.begin(), results.end());
       for (const Sequel::Call& call : stage->sequel->calls) {
-        results = run(call, pick(values, call.arguments), report);
+        results = run_call(call, pick(values, call.arguments), records.report);
         values.insert(values.end(), results.begin(), results.end());
       }
       values = pick(values, stage->sequel->arguments);
-      source = stage->sequel->rest;
+      graph = stage->sequel->rest;
     }
   }
 
-  /// A call is reported as one step, whatever runs inside it.
-  std::vector<Tensor> run(const Sequel::Call& call, const std::vector<Tensor>& inputs,
-                          RunReport* report) {
+  std::vector<Tensor> run_stage(const CompiledStage& stage, const std::vector<Tensor>& inputs,
+                                const Records& records) {
+    std::vector<double> seconds;
+    std::vector<Tensor> results =
+        executor.run(stage.plan, inputs, records.report == nullptr ? nullptr : &seconds);
+    if (records.report != nullptr) append_stage(stage, seconds, *records.report);
+    const std::size_t count = results.size() - stage.taps.size();
+    for (std::size_t i = 0; i < stage.taps.size(); ++i)
+      records.trace->emplace_back(stage.taps[i], results[count + i]);
+    results.resize(count);
+    return results;
+  }
+
+  std::vector<Tensor> run_call(const Sequel::Call& call, const std::vector<Tensor>& inputs,
+                               RunReport* report) {
     const auto start = std::chrono::steady_clock::now();
     std::vector<Tensor> results = within(describe(call.origin), [&] {
       return call.op.run(inputs, [this](const SourcePtr& body, std::vector<Tensor> values) {
-        return run(body, std::move(values), nullptr);
+        return run_stages(body, std::move(values), {});
       });
     });
-    if (report != nullptr) {
-      report->steps.push_back({{std::string(call.op.label())},
-                               {call.origin->name},
-                               "call",
-                               "cpu",
-                               results[0].type(),
-                               0,
-                               seconds_since(start)});
-    }
+    if (report != nullptr) append_call(call, results[0].type(), seconds_since(start), *report);
     return results;
   }
 
@@ -207,7 +202,6 @@ class Model::Impl {
     return inputs;
   }
 
-  SourcePtr source_;
   PlanCache plans_;
 };
 
@@ -227,21 +221,34 @@ const std::map<std::string, int>& Model::operator_counts() const {
 }
 
 std::vector<Tensor> Model::run(const NamedTensors& inputs) const {
-  return for_model(impl_->path, [&] { return impl_->run(inputs, nullptr); });
+  return for_model(impl_->path, [&] { return impl_->run(impl_->source, inputs); });
 }
+
+std::vector<Tensor> Model::run(const NamedTensors& inputs,
+                               const std::vector<std::string>& names) const {
+  return for_model(impl_->path, [&] { return impl_->run(impl_->probes.giving(names), inputs); });
+}
+
+Trace Model::trace(const NamedTensors& inputs) const {
+  Trace trace;
+  for_model(impl_->path, [&] { impl_->run(impl_->probes.tapping(), inputs, {.trace = &trace}); });
+  return trace;
+}
+
+std::vector<std::string> Model::tensor_names() const { return impl_->probes.names(); }
 
 void Model::reset_state() const { impl_->recollection.reset(); }
 
 RunReport Model::profile(const NamedTensors& inputs) const {
   RunReport report;
-  for_model(impl_->path, [&] { impl_->run(inputs, &report); });
+  for_model(impl_->path, [&] { impl_->run(impl_->source, inputs, {&report}); });
   return report;
 }
 
 RunReport Model::inspect(const std::vector<TensorType>& inputs) const {
   const auto stage = for_model(impl_->path, [&] { return impl_->compile(inputs); });
   RunReport report{.complete = !stage->sequel};
-  append_steps(stage->plan, {}, report);
+  append_stage(*stage, {}, report);
   return report;
 }
 
@@ -250,6 +257,8 @@ std::map<std::string, std::vector<std::string>> supported_operators() {
   for (const Format& format : formats()) names[format.name] = format.operators();
   return names;
 }
+
+std::vector<std::string> rule_names() { return all_rule_names(); }
 
 std::string instruction_set() { return std::string(cpu::select_kernels().isa); }
 

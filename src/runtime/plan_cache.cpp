@@ -1,8 +1,8 @@
 #include "runtime/plan_cache.h"
 
 #include <algorithm>
-
-#include "rewrite/rewrite.h"
+#include "cpu/backend.h"
+#include "rewrite/float16.h"
 
 namespace bitmill {
 
@@ -12,6 +12,15 @@ namespace {
 constexpr std::size_t kGraphs = 8;
 
 }  // namespace
+
+PlanCache::PlanCache(const Options& options, int threads)
+    : optimizes_(options.optimize),
+      rounds_to_float16_(options.precision == "f16"),
+      rewriter_(options.disabled_rules),
+      backend_(optimizes_ ? std::make_unique<cpu::CpuBackend>(cpu::select_kernels())
+                          : std::make_unique<Backend>()),
+      threads_(optimizes_ ? threads : 1),
+      capacity_(options.max_plans) {}
 
 bool PlanCache::Entry::fits(const Source& other, std::span<const Tensor> others) const {
   if (source.get() != &other) return false;
@@ -52,11 +61,13 @@ std::shared_ptr<const CompiledStage> PlanCache::find(const SourcePtr& source,
 CompiledStage PlanCache::compile(const Source& source, std::span<const Tensor> inputs) {
   const Stage stage = specialise(source, inputs);
   Graph& graph = *stage.graph;
-  if (!backend_) {
-    return {PlanBuilder::build(graph, leave_unfused(graph), Backend(), weights_, 1), stage.sequel};
-  }
-  rewrite(graph);
-  return {PlanBuilder::build(graph, fuse(graph), *backend_, weights_, threads_), stage.sequel};
+  CompiledStage compiled{.sequel = stage.sequel, .outline = Outline(graph)};
+  if (optimizes_) compiled.fired = rewriter_.rewrite(graph);
+  if (rounds_to_float16_) compiled.fired["operands-to-float16"] = round_operands_to_float16(graph);
+  compiled.taps = output_taps(graph);
+  compiled.plan = PlanBuilder::build(graph, optimizes_ ? fuse(graph) : leave_unfused(graph),
+                                     *backend_, weights_, threads_);
+  return compiled;
 }
 
 }  // namespace bitmill

@@ -1,13 +1,12 @@
 #pragma once
 
 #include <list>
-#include <memory>
 #include <mutex>
-#include <span>
-#include <string>
-
+#include "bitmill/model.h"
 #include "graph/stage.h"
 #include "plan/builder.h"
+#include "rewrite/rewrite.h"
+#include "runtime/outline.h"
 
 namespace bitmill {
 
@@ -15,14 +14,15 @@ namespace bitmill {
 struct CompiledStage {
   Plan plan;
   std::optional<Sequel> sequel;
+  std::vector<std::string> taps;  ///< The names of the plan's last outputs, which are extra.
+  Outline outline;
+  Firings fired;
 };
 
 /// Compiles stages on demand, and keeps those that were used last.
 class PlanCache {
  public:
-  /// Without a back end, graphs go to the plain evaluator as they are.
-  PlanCache(std::unique_ptr<Backend> backend, int threads, std::size_t capacity)
-      : backend_(std::move(backend)), threads_(threads), capacity_(capacity) {}
+  PlanCache(const Options& options, int threads);
 
   std::shared_ptr<const CompiledStage> find(const SourcePtr& source,
                                             std::span<const Tensor> inputs);
@@ -38,6 +38,9 @@ class PlanCache {
 
   CompiledStage compile(const Source& source, std::span<const Tensor> inputs);
 
+  bool optimizes_;
+  bool rounds_to_float16_;
+  Rewriter rewriter_;
   std::unique_ptr<Backend> backend_;
   int threads_;
   std::size_t capacity_;

@@ -17,8 +17,9 @@ std::vector<Tensor> Recollection::completed(std::vector<Tensor> inputs, Index ru
 }
 
 std::vector<Tensor> Recollection::run(std::vector<Tensor> inputs, const Run& run_graph) {
-  if (!has_variables())
+  if (!has_variables()) {
     return run_graph(completed(std::move(inputs), places_.run_number ? runs_++ : 0, {}));
+  }
   const std::lock_guard lock(mutex_);
   std::vector<Tensor> outputs = run_graph(completed(std::move(inputs), runs_++, variables_));
   variables_.assign(outputs.end() - std::ssize(places_.variables), outputs.end());

@@ -10,6 +10,10 @@ pytest.register_assert_rewrite("support")
 ROOT = Path(__file__).resolve().parents[2]
 
 
+def pytest_addoption(parser):
+    parser.addoption("--graphs", type=int, default=1000, help="how many random graphs to compare")
+
+
 @pytest.fixture
 def root():
     return ROOT

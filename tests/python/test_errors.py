@@ -113,7 +113,7 @@ IMAGE = np.zeros((1, 1, 8, 8), np.float32)
         ({"image": IMAGE.astype(complex)}, "input 'image': element type complex128"),
         ({"image": None}, "input 'image': element type object"),
         ({"image": [[1], [2, 3]]}, "input 'image': not an array"),
-        ({0: IMAGE}, "input names must be str"),
+        ({0: IMAGE}, "names must be str"),
         (IMAGE, "run takes a dict"),
     ],
 )

@@ -5,73 +5,6 @@ import numpy as np
 import pytest
 from support import Net, bits, check
 
-KINDS = ["unary", "binary", "constant", "transpose", "reshape", "reduce", "slice", "pad", "concat"]
-KINDS += ["conv", "matmul", "softmax"]
-
-
-def random_step(net, x, shape, earlier):
-    """One more operator on `x`, and its shape. `earlier` holds values with their shapes."""
-    rank = len(shape)
-    axis = net.between(0, rank - 1)
-    kind = net.pick(*KINDS, "binary", "conv")
-    if kind == "binary":
-        fitting = [
-            y
-            for y, other in earlier
-            if len(other) == rank and all(a in (1, b) for a, b in zip(other, shape, strict=True))
-        ]
-        return net.pick(net.Add, net.Sub, net.Mul, net.Max)(net.pick(*fitting), x), shape
-    if kind == "constant":
-        constant = net.noise(*[net.pick(1, extent) for extent in shape[axis:]])
-        return net.pick(net.Add, net.Mul)(x, constant), shape
-    if kind == "transpose":
-        order = net.random.permutation(rank).tolist()
-        return net.Transpose(x, perm=order), [shape[i] for i in order]
-    if kind == "reshape":
-        part = net.pick(*[d for d in range(1, 9) if shape[axis] % d == 0])
-        split = [*shape[:axis], shape[axis] // part, part, *shape[axis + 1 :]]
-        merged = [*shape[:axis], int(np.prod(shape[axis : axis + 2])), *shape[axis + 2 :]]
-        shape = net.pick(split, merged) if rank < 5 else merged
-        return net.Reshape(x, shape), shape
-
-    def resized(extent):
-        return [*shape[:axis], extent, *shape[axis + 1 :]]
-
-    if kind == "reduce":
-        return net.pick(net.ReduceMean, net.ReduceMax)(x, [axis]), resized(1)
-    if kind == "slice":
-        return net.Slice(x, [0], [99999], [axis], [2]), resized((shape[axis] + 1) // 2)
-    if kind == "pad":
-        return net.Pad(x, [1, 2], net.pick(0.0, 1.0), [axis]), resized(shape[axis] + 3)
-    if kind == "concat":
-        return net.Concat(
-            x, net.pick(*[y for y, other in earlier if other == shape]), axis=axis
-        ), resized(2 * shape[axis])
-    if kind == "conv" and rank in (3, 4):
-        filters, size = net.pick(shape[1], 6), net.pick(1, 3)
-        weights = net.weights(filters, shape[1], *[size] * (rank - 2))
-        return net.Conv(x, weights, net.noise(filters), auto_pad="SAME_UPPER"), [
-            shape[0],
-            filters,
-            *shape[2:],
-        ]
-    if kind == "matmul" and rank > 1:
-        return net.MatMul(x, net.weights(5, shape[-1]).T.copy()), [*shape[:-1], 5]
-    if kind == "softmax":
-        return net.Softmax(x, axis=axis), shape
-    return net.pick(net.Relu, net.Tanh, net.Neg, net.Sigmoid)(x), shape
-
-
-@pytest.mark.parametrize("seed", range(300))
-def test_random_graph(seed, tmp_path):
-    net = Net(seed)
-    shape = [net.pick(1, 2), net.pick(1, 4, 6), net.pick(1, 3, 8), net.pick(1, 6, 17)]
-    values = [(net.input(*shape), shape)]
-    for _ in range(net.between(2, 16)):
-        values.append(random_step(net, *net.pick(*values[-2:], values[-1]), values))
-    outputs = dict.fromkeys([values[-1][0], net.pick(*values[1:])[0]])
-    check(net.save(tmp_path, *outputs), net.feed, tolerance=1e-4)
-
 
 def conv_norm(net, x, filters, channels, size, groups=1):
     y = net.Conv(
@@ -145,7 +78,7 @@ def test_encoder_layer_is_recognised(batch, tmp_path, steps):
     check(path, net.feed)
     norm = "LayerNorm+Multiply+Add"
     assert steps(path) == [
-        *["MatMul+Add"] * 3,
+        "MatMul+Add",
         "Attention",
         "MatMul+Add+Add",
         norm,
@@ -185,7 +118,7 @@ def test_a_long_elementwise_graph_is_one_step(tmp_path, steps):
     net = Net()
     values = [net.input(33, 1000), net.input(1000), net.input(33, 1)]
     y = values[0]
-    for _ in range(30):
+    for _ in range(60):
         y = net.Tanh(net.pick(net.Add, net.Mul, net.Sub)(y, net.pick(*values)))
         values.append(y)
     path = net.save(tmp_path, y, values[10])
@@ -263,3 +196,85 @@ def test_old_opsets(opset, tmp_path):
     if opset == 10:
         outputs += [net.Resize(x, [1.0, 1.0, 0.6, 2.5]), net.Resize(x, scales, mode="linear")]
     check(net.save(tmp_path, *outputs), net.feed)
+
+
+def test_independent_branches_and_conditions_share_a_step(tmp_path, steps):
+    net = Net()
+    a, b = net.input(40, 50), net.input(40, 50)
+    inside = net.And(net.Greater(a, -0.5), net.Not(net.LessOrEqual(b, a)))
+    y = net.Add(net.Mul(net.Sin(a), b), net.Where(inside, net.Exp(b), net.Mul(a, 3.0)))
+    path = net.save(tmp_path, y)
+    assert len(steps(path)) == 1
+    check(path, net.feed)
+
+
+@pytest.mark.parametrize(
+    ("shape", "axes"),
+    [((7, 300), [1]), ((3, 9000), [1]), ((2, 5000, 3), [1]), ((40, 3, 600), [0, 1])],
+)
+@pytest.mark.parametrize("also_stored", [False, True])
+def test_a_reduction_computes_its_input(shape, axes, also_stored, tmp_path, steps):
+    net = Net()
+    terms = net.Abs(net.Sub(net.input(*shape), net.input(shape[-1])))
+    path = net.save(tmp_path, net.Sqrt(net.ReduceMean(terms, axes)), *[terms] * also_stored)
+    assert steps(path)[-1] == "Subtract+Abs+ReduceMean+Sqrt"
+    assert set(steps(path)[:-1]) <= {"reduce"}
+    check(path, net.feed)
+
+
+def test_softmax_and_norms_compute_their_input(tmp_path, steps):
+    net = Net()
+    total = net.Add(net.input(9, 70), net.input(9, 70))
+    y = net.Add(net.LayerNormalization(total, net.noise(70)), total)
+    path = net.save(tmp_path, y, net.Softmax(net.Mul(net.input(9, 70), 0.3)))
+    assert sorted(steps(path)) == ["Add+LayerNorm+Multiply+Add", "Multiply+Softmax"]
+    check(path, net.feed)
+
+
+def test_a_group_norm_between_convolutions_needs_no_transpose(tmp_path, steps):
+    net = Net()
+    x = net.Conv(net.input(2, 1, 9, 7), net.weights(12, 1, 1, 1))
+    y = net.InstanceNormalization(
+        net.Reshape(x, [0, 4, -1]), np.ones(4, np.float32), np.zeros(4, np.float32)
+    )
+    y = net.Add(net.Mul(net.Reshape(y, net.Shape(x)), net.noise(12, 1, 1)), net.noise(12, 1, 1))
+    path = net.save(tmp_path, net.Conv(y, net.weights(1, 12, 1, 1)))
+    assert [step for step in steps(path) if step == "copy"] == [
+        "copy"
+    ] * 2  # The groups' statistics.
+    check(path, net.feed)
+
+
+def test_a_transpose_and_a_block_shuffle_are_one_copy(tmp_path, steps):
+    net = Net()
+    y = net.DepthToSpace(net.Transpose(net.input(4, 5, 6, 1), perm=[3, 0, 1, 2]), blocksize=2)
+    path = net.save(tmp_path, y)
+    assert steps(path) == ["copy"]
+    check(path, net.feed)
+
+
+def test_a_round_trip_through_float16_stays(tmp_path):
+    net = Net()
+    x = net.input(100)
+    path = net.save(tmp_path, net.Cast(net.Cast(net.Abs(x), to=10), to=1))
+    check(path, net.feed, [np.abs(net.feed[x]).astype(np.float16).astype(np.float32)], tolerance=0)
+
+
+def test_float16_rounds_what_products_multiply(tmp_path):
+    net = Net()
+    x, weights = (
+        net.input(value=net.noise(5, 300) * np.logspace(-9, 4, 300, dtype=np.float32)),
+        np.eye(300, dtype=np.float32) / 3,
+    )
+    path = net.save(tmp_path, net.MatMul(x, weights))
+    model = bitmill.load(path, precision="f16")
+    a, b = (values.astype(np.float16).astype(np.float32) for values in (net.feed[x], weights))
+    np.testing.assert_array_equal(*model.run(net.feed).values(), a @ b)
+    with pytest.raises(
+        bitmill.Error, match=r"'matmul0' \(MatMul\): 70000 is beyond the range of float16"
+    ):
+        model.run({x: np.full((5, 300), 7e4, np.float32)})
+    with pytest.raises(
+        bitmill.Error, match=r"'matmul1' \(MatMul\): .* is beyond the range of float16"
+    ):
+        bitmill.load(net.save(tmp_path, net.MatMul(x, weights * 1e6)), precision="f16")

@@ -76,6 +76,9 @@ struct Larger {
         const Operand& mask = options.mask;
         top = fold<Larger>(length, -math::kInfinity, [&](Index i, auto lanes) {
           Vec score = lanes.load(x.data + r * x.row_stride + i) * options.scale;
+          if (const Operand& kept = options.kept; kept.data != nullptr)
+            score = fn::Blend::apply<Vec>(lanes.load(kept.data + r * kept.row_stride + i), score,
+                                          options.fill);
           if (mask.data != nullptr) score = score + lanes.load(mask.data + r * mask.row_stride + i);
           lanes.store(score, y + i);
           return score;

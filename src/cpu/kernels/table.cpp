@@ -3,6 +3,7 @@
 #include "cpu/kernels/map.h"
 #include "cpu/kernels/product.h"
 #include "cpu/kernels/rows.h"
+#include "cpu/kernels/series.h"
 #include "cpu/kernels/window.h"
 #include "cpu/kernels/winograd.h"
 
@@ -18,6 +19,7 @@ extern constinit const Kernels kKernels{
     .winograd_2 = WinogradKernels<TwoOutputs>::kTable,
     .winograd_4 = WinogradKernels<FourOutputs>::kTable,
     .map = map_kernels(fn::Vectorised{}),
+    .run_series = run_series,
     .softmax = softmax,
     .normalize = normalize,
     .reduce_rows = reduce_rows,

@@ -153,6 +153,10 @@ void GraphReader::read(Entry& entry) {
   reading_.problems.attempt(entry.origin->op + " layer", entry.origin->name, [&] {
     entry.results = translate(entry, Layer(entry.element, inputs, *this));
   });
+  if (depth_ > 0 || entry.sources.empty()) return;
+  for (std::size_t i = 0;
+       i < std::min(entry.results->size(), ports_of(entry.element, "output").size()); ++i)
+    graph_.taps.push_back({name_of({&entry, i}), (*entry.results)[i]});
 }
 
 Values GraphReader::translate(const Entry& entry, const Layer& layer) {
@@ -207,19 +211,21 @@ Value GraphReader::read_parameter(const Entry& entry, const Layer& layer) {
   return make(unpack, {input});
 }
 
+std::string GraphReader::name_of(const Port& port, const std::string& names) {
+  const std::vector<pugi::xml_node> ports = ports_of(port.layer->element, "output");
+  const std::string fallback =
+      port.layer->origin->name + (ports.size() > 1 ? fmt::format(".{}", port.index) : "");
+  return choose_name(names.empty() ? text_of(ports[port.index], "names") : names, fallback);
+}
+
 // The port that feeds a Result is all that the file says of an output.
 void GraphReader::read_result(const Entry& entry, const Layer& layer) {
   Value& output = graph_.outputs.emplace_back(layer.input());
   signature_.output_ids.push_back(text_of(entry.element, "id"));
   const Port& source = entry.sources[0];
-  const std::vector<pugi::xml_node> ports = ports_of(source.layer->element, "output");
-  const pugi::xml_node& port = ports[source.index];
-  const std::string fallback =
-      source.layer->origin->name + (ports.size() > 1 ? fmt::format(".{}", source.index) : "");
-  const std::string own_names = text_of(entry.element, "output_names");
+  const pugi::xml_node port = ports_of(source.layer->element, "output")[source.index];
   TensorInfo& info = signature_.outputs.emplace_back(
-      TensorInfo{choose_name(own_names.empty() ? text_of(port, "names") : own_names, fallback),
-                 DType::f32, Shape{}});
+      TensorInfo{name_of(source, text_of(entry.element, "output_names")), DType::f32, Shape{}});
   for (const pugi::xml_node& dim : port.children("dim")) {
     info.shape->push_back(std::max<Index>(dim.text().as_llong(-1), TensorInfo::kDynamic));
   }

@@ -46,6 +46,8 @@ class GraphReader : public Scope {
     bool is(std::string_view type) const { return equal_ignoring_case(origin->op, type); }
   };
 
+  /// One of `names`, or of the port's own, or else its layer's.
+  static std::string name_of(const Port& port, const std::string& names = {});
   void read_with_sources(Entry& last);
   Value use(const Port& port);
   void read(Entry& entry);

@@ -1,0 +1,65 @@
+// A run of cheap elementwise functions, each of the result before it. That stays in registers.
+#pragma once
+
+#include "cpu/kernels/simd.h"
+
+namespace bitmill::cpu::BITMILL_TARGET {
+
+/// Applies one link to the vectors from `column` on.
+template <class F, int Count>
+void apply_link(const Link& link, Index row, Index column, auto lanes, Vec (&x)[Count]) {
+  const auto start = [&](const Operand& operand) {
+    return operand.data + row * operand.row_stride;
+  };
+  const auto each = [&](auto&& function) {
+    unroll<Count>([&](auto i) { x[i] = function(x[i], i * kLanes); });
+  };
+  if constexpr (F::arity == 1) {
+    each([](Vec a, Index) { return F::apply(a); });
+  } else if constexpr (F::arity == 3) {
+    each([low = Vec(*start(link.others[0])), high = Vec(*start(link.others[1]))](Vec a, Index) {
+      return F::apply(a, low, high);
+    });
+  } else {
+    const auto with = [&](auto other) {
+      if (link.is_second) return each([&](Vec a, Index i) { return F::apply(other(i), a); });
+      each([&](Vec a, Index i) { return F::apply(a, other(i)); });
+    };
+    const float* other = start(link.others[0]);
+    if (link.others[0].repeats) return with([number = Vec(*other)](Index) { return number; });
+    with([&](Index i) { return lanes.load(other + column + i); });
+  }
+}
+
+template <int Count, class... F>
+void run_links(const Series& series, Index row, Index column, auto lanes,
+               fn::List<F...> /*functions*/) {
+  const float* first = series.first.data + row * series.first.row_stride + column;
+  Vec x[Count];
+  unroll<Count>([&](auto i) { x[i] = lanes.load(first + i * kLanes); });
+  for (const Link* link = series.links; link != series.links + series.count; ++link) {
+    static_cast<void>(((link->function == fn::Linkable::index_of<F>() &&
+                        (apply_link<F>(*link, row, column, lanes, x), true)) ||
+                       ...));
+  }
+  float* const y = series.out.data + row * series.out.row_stride + column;
+  unroll<Count>([&](auto i) { lanes.store(x[i], y + i * kLanes); });
+}
+
+[[gnu::flatten]] inline void run_series(const Series& shared) {
+  const Series series = shared;
+  for (Index row = 0; row < series.out.rows; ++row) {
+    Index column = 0;
+    const auto in_blocks_of = [&]<int Count>(std::integral_constant<int, Count>) {
+      for (; column + Index{Count} * kLanes <= series.out.columns; column += Index{Count} * kLanes)
+        run_links<Count>(series, row, column, AllLanes(), fn::Linkable{});
+    };
+    in_blocks_of(std::integral_constant<int, kRegisters * 3 / 4>{});
+    in_blocks_of(std::integral_constant<int, kRegisters / 4>{});
+    in_blocks_of(std::integral_constant<int, kRegisters / 8>{});
+    for (; column < series.out.columns; column += kLanes)
+      run_links<1>(series, row, column, FirstLanes(series.out.columns - column), fn::Linkable{});
+  }
+}
+
+}  // namespace bitmill::cpu::BITMILL_TARGET

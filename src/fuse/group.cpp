@@ -1,0 +1,95 @@
+#include "fuse/group.h"
+#include "ops/convolution.h"
+#include "ops/elementwise.h"
+#include "ops/normalization.h"
+#include "ops/product.h"
+#include "ops/reduction.h"
+#include "ops/resize.h"
+
+namespace bitmill {
+namespace {
+
+template <class... Ops>
+bool is_one_of(const Op& op) {
+  return ((op.as<Ops>() != nullptr) || ...);
+}
+
+/// Whether it takes its input in runs of neighbours, each of them once.
+bool streams_its_input(const Node& node) {
+  if (const auto* reduce = node.op.as<Reduce>())
+    return reduce->axes.back() - reduce->axes[0] + 1 == reduce->axes.size();
+  return is_one_of<Softmax, Normalize>(node.op);
+}
+
+bool is_closed(const Group& group) { return role_of(group.first()) == Role::unfusable; }
+
+}  // namespace
+
+Role role_of(const Node& node) {
+  if (!is_float_work(node)) return Role::unfusable;
+  if (const auto* elementwise = node.op.as<Elementwise>())
+    return elementwise->is_vectorised() ? Role::simple : Role::unfusable;
+  return is_one_of<Convolution, MatMul, Pool, Reduce, Resample, Softmax, Normalize>(node.op)
+             ? Role::root
+             : Role::unfusable;
+}
+
+bool is_float_work(const Node& node) {
+  return node.types[0].dtype == DType::f32 && node.inputs[0].dtype() == DType::f32 &&
+         std::ranges::all_of(node.inputs, [](Value input) { return !input || input.size() > 0; });
+}
+
+std::string_view to_string(Refusal refusal) {
+  constexpr std::array kReasons = {"",
+                                   "it stands alone",
+                                   "what it reads stands alone",
+                                   "a group has one root",
+                                   "its shape is not that of the group it reads",
+                                   "it needs its input in memory",
+                                   "the group it reads is full"};
+  return kReasons[static_cast<int>(refusal)];
+}
+
+Group Group::of(Node& node) {
+  return role_of(node) == Role::simple ? Group{.epilogue = {&node}} : Group{.root = &node};
+}
+
+std::vector<Node*> Group::nodes() const {
+  std::vector<Node*> all = prologue ? prologue->epilogue : std::vector<Node*>();
+  if (root != nullptr) all.push_back(root);
+  all.insert(all.end(), epilogue.begin(), epilogue.end());
+  return all;
+}
+
+Refusal Group::refuses(const Node& reader) const {
+  const Role role = role_of(reader);
+  if (role == Role::unfusable) return Refusal::unfusable;
+  if (is_closed(*this)) return Refusal::follows_unfusable;
+  if (role == Role::root && root != nullptr) return Refusal::second_root;
+  if (role == Role::root)
+    return streams_its_input(reader) ? Refusal::none : Refusal::reads_in_place;
+  if (shape() != reader.types[0].shape) return Refusal::other_shape;
+  return epilogue.size() < kMaxSimpleOperators ? Refusal::none : Refusal::too_large;
+}
+
+void Group::add(Node& reader) {
+  if (role_of(reader) == Role::simple) return epilogue.push_back(&reader);
+  *this = {
+      .prologue = std::make_shared<Group>(*this), .root = &reader, .apart_because = apart_because};
+}
+
+Refusal Group::refuses(const Group& other) const {
+  if (is_closed(*this) || is_closed(other)) return Refusal::unfusable;
+  if (root != nullptr && other.root != nullptr) return Refusal::second_root;
+  if (shape() != other.shape()) return Refusal::other_shape;
+  return epilogue.size() + other.epilogue.size() < kMaxSimpleOperators ? Refusal::none
+                                                                       : Refusal::too_large;
+}
+
+// The root's own operators stay first, since its kernel may do them in registers.
+void Group::absorb(Group other) {
+  if (other.root != nullptr) std::swap(*this, other);
+  epilogue.insert(epilogue.end(), other.epilogue.begin(), other.epilogue.end());
+}
+
+}  // namespace bitmill
