@@ -5,11 +5,13 @@ import os
 import statistics
 import sys
 import tarfile
+import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
 import bitmill
+import graphs
 import numpy as np
 from compare import TOLERANCE, disagreement, make_inputs
 from engines import Arrays, Runner, load_bitmill, load_onnxruntime
@@ -119,9 +121,34 @@ def check_cached_decoder() -> Iterator[Finding]:
     yield max(errors) <= TOLERANCE, f"Whisper's decoder with its cache is within {max(errors):.0e}"
 
 
+def check_huge_graphs() -> Iterator[Finding]:
+    """Blocks of layout operators, foldable layers and elementwise operators with fan-out."""
+    block = """t{i} = Transpose(v{i}) a{i} = Relu(t{i}) b{i} = Transpose(a{i})
+        m{i} = MatMul(b{i}, w) c{i} = Mul(m{i}, half) s{i} = Sigmoid(c{i}) d{i} = Mul(c{i}, s{i})
+        r{i} = Reshape(d{i}, flat) e{i} = Reshape(r{i}, square) v{next} = Add(e{i}, v{i}) """
+    constants = {
+        "w": np.eye(4, dtype=np.float32),
+        "half": np.float32(0.5),
+        "flat": [16],
+        "square": [4, 4],
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        for blocks in (1000, 10_000):
+            nodes = (
+                "".join(block.format(i=i, next=i + 1) for i in range(blocks))
+                + f"y = Neg(v{blocks})"
+            )
+            graphs.save(("huge", nodes, {"v0": graphs.noise(4, 4)}, constants), Path(folder))
+            start = time.perf_counter()
+            bitmill.load(Path(folder, "huge.onnx"))
+            spent = time.perf_counter() - start
+            yield spent < 2, f"{10 * blocks} nodes are read, optimised and planned in {spent:.2f} s"
+
+
 def check_all(folder: Path) -> Iterator[Finding]:
     yield from check_changing_shapes()
     yield from check_cached_decoder()
+    yield from check_huge_graphs()
     for path in sorted([*folder.glob("*.onnx"), *folder.glob("*.xml")]):
         yield from check_model(path)
         if path.stem.startswith("resnet50"):

@@ -9,8 +9,9 @@ namespace {
 
 /// Graphviz takes minutes beyond this.
 constexpr std::size_t kMostBoxes = 10'000;
-/// An edge that would pass more boxes than this is drawn as a stub, which keeps a graph narrow.
-constexpr int kLongestEdge = 48;
+/// From a box with more readers than this, such as a mask, edges are stubs. That keeps a graph
+/// narrow.
+constexpr int kMostReaders = 5;
 constexpr std::size_t kLabelWidth = 26;
 
 struct Box {
@@ -31,24 +32,46 @@ std::string label_line(std::string text) {
   return text;
 }
 
+/// For each box on the longest path, the one before it; else -1. That path is drawn straight.
+std::vector<int> spine_of(const std::vector<Box>& boxes) {
+  std::vector<int> depths;
+  depths.reserve(boxes.size());
+  const auto depth_of = [&](int box) { return depths[box]; };
+  for (const Box& box : boxes)
+    depths.push_back(box.inputs.empty() ? 0
+                                        : 1 + depth_of(std::ranges::max(box.inputs, {}, depth_of)));
+  std::vector<int> spine(boxes.size(), -1);
+  for (Index box = std::ranges::max_element(depths) - depths.begin();
+       !boxes.empty() && !boxes[box].inputs.empty(); box = spine[box]) {
+    spine[box] = std::ranges::max(boxes[box].inputs, {}, depth_of);
+  }
+  return spine;
+}
+
 /// Box i gets the id `prefix` + i.
 std::string drawing(std::string_view prefix, const std::vector<Box>& boxes) {
   std::string dot = fmt::format(
       R"(digraph {{ id="{}"; bgcolor=transparent; ranksep=0.22; nodesep=0.2; edge [arrowsize=0.6];
     node [shape=box, style="rounded,filled", fontname="Helvetica", fontsize=11, margin="0.12,0.04", height=0];)",
       prefix);
+  const std::vector<int> spine = spine_of(boxes);
+  std::vector<int> readers(boxes.size());
+  for (const Box& box : boxes) {
+    for (const int input : box.inputs) ++readers[input];
+  }
   for (int i = 0; const Box& box : boxes) {
     std::vector<std::string> lines(box.lines.size());
     std::ranges::transform(box.lines, lines.begin(), label_line);
     dot += fmt::format("\n{0} [id=\"{1}{0}\", label=\"{2}\"];", i, prefix, fmt::join(lines, "\\n"));
     for (const int input : box.inputs) {
-      const bool is_long = i - input > kLongestEdge;
+      const bool is_stub = readers[input] > kMostReaders && i - input > 2 * kMostReaders;
       const std::string source =
-          is_long ? fmt::format("stub{}_{}", input, i) : std::to_string(input);
-      if (is_long)
+          is_stub ? fmt::format("stub{}_{}", input, i) : std::to_string(input);
+      if (is_stub)
         dot += fmt::format(R"({} [id="{}{}-{}", class=stub, label="from {}"];)", source, prefix,
                            input, i, label_line(boxes[input].lines[0]));
-      dot += fmt::format(R"({} -> {} [id="{}-edge{}-{}"];)", source, i, prefix, input, i);
+      dot += fmt::format(R"({} -> {} [id="{}-edge{}-{}", weight={}];)", source, i, prefix, input, i,
+                         spine[i] == input ? 100 : 1);
     }
     ++i;
   }

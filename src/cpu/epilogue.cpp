@@ -61,6 +61,7 @@ class Epilogue::Compiler {
       epilogue_.target_ = epilogue_.slots_[slot_of_[head_.id()]].buffer;
     }
     for (Node* node : nodes_) emit(*node);
+    if (tiles == Tiles::flat) find_streams();
     split_into_rows(tiles);
     link();
     epilogue_.piece_floats_ = std::ranges::count(epilogue_.program_, -1, &Instruction::linked) > 1
@@ -129,6 +130,23 @@ class Epilogue::Compiler {
     }
     instruction.result = slot_to_write(node.result());
     epilogue_.program_.push_back(instruction);
+  }
+
+  /// A piece's first instruction would otherwise wait for memory, and the rest leave it idle.
+  void find_streams() {
+    constexpr Index kLeastFloats = Index{1} << 19;
+    for (int i = 0; const Slot& slot : epilogue_.slots_) {
+      const bool streams = slot.buffer >= 0 && slot.buffer != epilogue_.target_ &&
+                           slot.rows.is_dense() && slot.rows.shape.product() >= kLeastFloats;
+      if (streams && epilogue_.streams_.size() < Streams().starts.size())
+        epilogue_.streams_.push_back(i);
+      ++i;
+    }
+    const auto& program = epilogue_.program_;
+    const auto costly = std::ranges::find_if(program, [](const Instruction& i) {
+      return i.function >= Elementwise::of<fn::Sqrt>().function;
+    });
+    epilogue_.slowest_ = costly == program.end() ? 0 : costly - program.begin();
   }
 
   bool is_linkable(const Instruction& instruction, int through) const {
@@ -240,6 +258,9 @@ void Epilogue::run_piece(const Frame& frame, Interval rows, Interval columns, fl
     return std::pair((slot.buffer == Slot::kHanded ? handed : frame.start(slot.buffer)) + offset,
                      slot.rows.strides.back());
   };
+  Streams ahead;
+  for (const int slot : streams_)
+    ahead.starts[ahead.count++] = locate(slots_[slot]).first + kPieceFloats;
   std::array<Operand, 3 * kMostLinks> operands;
   for (auto first = program_.begin(), last = first; first != program_.end(); first = ++last) {
     while (last + 1 != program_.end() && last[1].linked >= 0) ++last;
@@ -254,19 +275,20 @@ void Epilogue::run_piece(const Frame& frame, Interval rows, Interval columns, fl
     }
     const auto [data, row_stride] = locate(slots_[last->result]);
     run({first, last + 1}, std::span(operands).first(count),
-        {data, row_stride, rows.size(), columns.size()});
+        {data, row_stride, rows.size(), columns.size()},
+        first == program_.begin() + slowest_ ? ahead : Streams());
   }
 }
 
-void Epilogue::run(std::span<const Instruction> series, std::span<Operand> operands,
-                   Tile out) const {
+void Epilogue::run(std::span<const Instruction> series, std::span<Operand> operands, Tile out,
+                   const Streams& ahead) const {
   // Rows that lie end to end run as one, which matters when they are shorter than a vector.
   const auto is_seamless = [&](const Operand& x) {
     return x.row_stride == (x.repeats ? 0 : out.columns);
   };
   if (is_seamless(out.operand()) && std::ranges::all_of(operands, is_seamless))
     out = {out.data, 0, 1, out.rows * out.columns};
-  if (series.size() == 1) return kernels_->map[series[0].function](operands.data(), out);
+  if (series.size() == 1) return kernels_->map[series[0].function](operands.data(), out, ahead);
 
   std::swap(operands[0], operands[entry_of(series[0])]);
   std::array<Link, kMostLinks> links;
@@ -277,7 +299,7 @@ void Epilogue::run(std::span<const Instruction> series, std::span<Operand> opera
     link.is_second = entry_of(instruction) == 1;
     for (int k = 1; k < instruction.arity; ++k) link.others[k - 1] = *next++;
   }
-  kernels_->run_series({operands[0], links.data(), std::ssize(series), out});
+  kernels_->run_series({operands[0], links.data(), std::ssize(series), out, ahead});
 }
 
 namespace {

@@ -67,7 +67,8 @@ class Epilogue {
 
   /// `handed` is where the whole of that value would start.
   void run_piece(const Frame& frame, Interval rows, Interval columns, float* handed) const;
-  void run(std::span<const Instruction> series, std::span<Operand> operands, Tile out) const;
+  void run(std::span<const Instruction> series, std::span<Operand> operands, Tile out,
+           const Streams& ahead) const;
 
   const Kernels* kernels_;
   int target_ = -1;
@@ -77,6 +78,8 @@ class Epilogue {
 
   std::vector<Slot> slots_;
   std::vector<Instruction> program_;
+  std::vector<int> streams_;  ///< The slots that are too large for the cache, and walked in order.
+  Index slowest_ = 0;         ///< The instruction during which their next piece is fetched.
   Index columns_ = 0;
   Index run_of_rows_ = 0;  ///< Within each run of this many, all slots' rows are evenly spaced.
   Index piece_floats_ = 0;

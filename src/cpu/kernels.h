@@ -109,6 +109,12 @@ struct Tile {
   Operand operand() const { return {data, row_stride}; }
 };
 
+/// Memory that later calls will use. A kernel fetches as much of each as it writes itself.
+struct Streams {
+  std::array<const float*, 4> starts;
+  int count = 0;
+};
+
 /// A function of the value so far, and of `others`. A clamp's bounds are one number for each row.
 struct Link {
   int function;    ///< Its place in fn::Linkable.
@@ -122,6 +128,7 @@ struct Series {
   const Link* links;
   Index count;
   Tile out;
+  Streams ahead;
 };
 
 struct SoftmaxOptions {
@@ -137,7 +144,7 @@ struct Strides {
   Index column;
 };
 
-using MapKernel = void (*)(const Operand* operands, const Tile& out);
+using MapKernel = void (*)(const Operand* operands, const Tile& out, const Streams& ahead);
 
 struct Kernels {
   std::string_view isa;
@@ -169,7 +176,7 @@ struct Kernels {
 
   template <class F>
   void apply(const Tile& out, std::array<Operand, F::arity> operands) const {
-    map[fn::Vectorised::index_of<F>()](operands.data(), out);
+    map[fn::Vectorised::index_of<F>()](operands.data(), out, {});
   }
 };
 

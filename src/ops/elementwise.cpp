@@ -187,6 +187,13 @@ Value ClampBetween::expand(Value x) const {
   return is_float(x.dtype()) ? clamp(x, low, high) : clamp(x, std::ceil(low), std::floor(high));
 }
 
+Value OnAnyNumber::expand(Value x) const {
+  if (is_float(x.dtype())) return make(function, {x});
+  if (function == Elementwise::of<fn::Floor>() || function == Elementwise::of<fn::Round>())
+    return x;
+  return convert(function_of<fn::Round>(make(function, {convert(x, DType::f64)})), x.dtype());
+}
+
 Value FloorDivide::expand(Value a, Value b) const {
   if (!is_float(a.dtype())) return (a - function_of<fn::FloorMod>(a, b)) / b;
   return floats_too ? function_of<fn::Floor>(a / b) : a / b;

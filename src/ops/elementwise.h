@@ -71,6 +71,15 @@ struct ClampBetween {
   Value expand(Value x) const;
 };
 
+/// A function of real numbers that takes integers too, and then gives the nearest one.
+struct OnAnyNumber {
+  static constexpr std::string_view name = "OnAnyNumber";
+  Elementwise function;
+  BITMILL_ATTRIBUTES(function);
+
+  Value expand(Value x) const;
+};
+
 /// A division in which integers round down.
 struct FloorDivide {
   static constexpr std::string_view name = "FloorDivide";

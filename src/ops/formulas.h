@@ -11,8 +11,8 @@ inline Value mish(Value x) { return x * hyperbolic_tangent(softplus(x)); }
 inline Value softsign(Value x) { return x / (1 + absolute(x)); }
 
 inline Value round_half_away(Value x) {
-  const Value whole = function_of<fn::Floor>(absolute(x));
-  return function_of<fn::Sign>(x) * where(less(absolute(x) - whole, 0.5), whole, whole + 1);
+  const Value whole = make(OnAnyNumber{Elementwise::of<fn::Floor>()}, {absolute(x)});
+  return function_of<fn::Sign>(x) * where(less((absolute(x) - whole) * 2, 1), whole, whole + 1);
 }
 
 inline Value is_infinite(Value x, bool negative, bool positive) {

@@ -251,7 +251,7 @@ struct Log : Activation {
   }
 };
 
-struct Erf : Function<1, Domain::float32> {
+struct Erf : Activation {
   static constexpr std::string_view name = "Erf";
   template <class V>
   static V apply(V x) {
@@ -267,7 +267,7 @@ struct Tanh : Activation {
   }
 };
 
-struct Gelu : Function<1, Domain::float32> {
+struct Gelu : Activation {
   static constexpr std::string_view name = "Gelu";
   template <class V>
   static V apply(V x) {
@@ -276,11 +276,12 @@ struct Gelu : Function<1, Domain::float32> {
 };
 
 /// GELU's approximation by tanh, using (1 + tanh u) / 2 = sigmoid(2u).
-struct TanhGelu : Function<1, Domain::float32> {
+struct TanhGelu : Activation {
   static constexpr std::string_view name = "TanhGelu";
   template <class V>
   static V apply(V x) {
-    return x / (V(1.F) + math::exp(x * mul_add(x * x, V(-0.0713548163F), V(-1.59576912F))));
+    return x / (V(1.F) +
+                math::exp(x * mul_add(x * x, V(-0.07135481627260025), V(-1.5957691216057308))));
   }
 };
 
@@ -301,11 +302,11 @@ struct Swish : Activation {
   }
 };
 
-struct HardSwish : Function<1, Domain::float32> {
+struct HardSwish : Activation {
   static constexpr std::string_view name = "HardSwish";
   template <class V>
   static V apply(V x) {
-    return x * Clamp::apply(mul_add(x, V(1.F / 6), V(0.5F)), V(0.F), V(1.F));
+    return x * Clamp::apply(mul_add(x, V(1) / V(6), V(0.5F)), V(0.F), V(1.F));
   }
 };
 
@@ -499,10 +500,10 @@ struct List {
 /// These take less time than it does to store their result and load it again.
 using Linkable = List<Add, Subtract, Multiply, Divide, Maximum, Minimum, Clamp, Negative, Abs>;
 
-/// These have float32 vector forms, so they fuse into kernels.
-using Vectorised = Linkable::With<Sign, Floor, Round, Sqrt, Sin, Cos, Exp, Log, Log1p, Erf, Tanh,
-                                  Gelu, TanhGelu, Sigmoid, Swish, HardSwish, SoftPlus, Elu, PRelu,
-                                  NanToZero, LessMask, EqualMask, Blend>;
+/// These have float32 vector forms, so they fuse into kernels. From Sqrt on, they are costly.
+using Vectorised = Linkable::With<Sign, Floor, Round, NanToZero, PRelu, LessMask, EqualMask, Blend,
+                                  Sqrt, Sin, Cos, Exp, Log, Log1p, Erf, Tanh, Gelu, TanhGelu,
+                                  Sigmoid, Swish, HardSwish, SoftPlus, Elu>;
 
 using All = Vectorised::With<Mod, FloorMod, Power, Tan, Asin, Acos, Atan, Sinh, Cosh, Asinh, Acosh,
                              Atanh, Expm1, BitwiseAnd, BitwiseOr, BitwiseXor, BitwiseNot, ShiftLeft,

@@ -10,6 +10,7 @@
 #include <limits>
 #include <type_traits>
 
+#include <numbers>
 #include "ops/series.h"
 
 namespace bitmill::math {
@@ -98,6 +99,9 @@ inline double exp(double x) { return series::exp(x); }
 inline double log(double x) { return series::log(x); }
 inline double sin(double x) { return series::sin(x); }
 inline double cos(double x) { return series::cos(x); }
+inline double mul_add(double a, double b, double c) { return std::fma(a, b, c); }
+inline double erf(double x) { return series::erf(x); }
+inline double gelu(double x) { return x * (1 + erf(x / std::numbers::sqrt2)) / 2; }
 inline double tanh(double x) { return series::tanh(x); }
 
 /// Horner's rule; the highest power comes first.

@@ -84,6 +84,14 @@ double pow(double base, double exponent) {
   return base < 0 && std::fmod(exponent, 2) != 0 ? -size : size;
 }
 
+// 2 / sqrt(pi) e^(-x^2) (x + 2 x^3 / 3 + 4 x^5 / 15 + ...), whose terms never cancel.
+double erf(double x) {
+  if (std::abs(x) > 6) return std::copysign(1, x);
+  double sum = 1;
+  for (int k = 241; k > 1; k -= 2) sum = 1 + sum * 2 * x * x / k;
+  return 2 * std::numbers::inv_sqrtpi * exp(-x * x) * x * sum;
+}
+
 double sin(double x) { return shifted_sin(x, 0); }
 double cos(double x) { return shifted_sin(x, 1); }
 double tan(double x) { return sin(x) / cos(x); }

@@ -8,6 +8,7 @@ double exp(double x);
 double expm1(double x);
 double log(double x);
 double pow(double base, double exponent);
+double erf(double x);
 double sin(double x);
 double cos(double x);
 double tan(double x);

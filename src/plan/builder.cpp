@@ -96,11 +96,19 @@ View PlanBuilder::view(Value value) {
 
 View PlanBuilder::dense(Value value) {
   const View current = view(value);
-  return views_[value] =
-             current.layout.is_dense()
-                 ? current.with({current.shape(), Layout::dense(current.shape()).strides,
-                                 current.layout.offset})
-                 : dense_copy(current);
+  const Layout& layout = current.layout;
+  if (layout.is_dense())
+    return views_[value] =
+               current.with({layout.shape, Layout::dense(layout.shape).strides, layout.offset});
+  const View copy = room_for(value);
+  backend_.copy(current, copy, *this);
+  return views_[value] = copy;
+}
+
+View PlanBuilder::room_for(Value value) {
+  const int output = output_buffer_[value] - 1;
+  return output < 0 ? temporary(value.type())
+                    : View{output, value.dtype(), Layout::dense(value.shape())};
 }
 
 View PlanBuilder::dense_rows(Value value) {
@@ -130,9 +138,7 @@ View PlanBuilder::packed(Value weights, std::string layout, Index floats,
 }
 
 View PlanBuilder::allocate(Value value) {
-  const int output = output_buffer_[value] - 1;
-  bind(value, output < 0 ? temporary(value.type())
-                         : View{output, value.dtype(), Layout::dense(value.shape())});
+  bind(value, room_for(value));
   return views_[value];
 }
 
@@ -162,6 +168,7 @@ void PlanBuilder::add_step(std::string_view kernel, Index tasks,
   std::ranges::sort(reads_);
   std::ranges::unique_copy(reads_, std::back_inserter(step.reads));
   step.writes = writes_;
+  for (const int buffer : writes_) writers_[buffer] = plan_.steps.size();
   plan_.steps.push_back(std::move(step));
   scratch_bytes_ = 0;
 }
@@ -188,7 +195,9 @@ int PlanBuilder::unshared_buffer(Value value) {
 void PlanBuilder::lower_view(Node& node) {
   const Value input = node.inputs[0];
   const View source = node.op.view(view(input).layout) ? view(input) : dense(input);
-  bind(node.result(), source.with(node.op.view(source.layout).value()));
+  views_[node.result()] = source.with(node.op.view(source.layout).value());
+  if (writers_.contains(source.buffer))
+    plan_.steps[writers_[source.buffer]].viewers.push_back(node.origin);
 }
 
 void PlanBuilder::write_outputs() {

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include <unordered_map>
 #include "fuse/fuse.h"
 #include "plan/arena.h"
 #include "plan/plan.h"
@@ -71,6 +72,8 @@ class PlanBuilder {
 
   View add_buffer(Buffer buffer, const TensorType& type);
   View add_constant(std::shared_ptr<const Tensor> tensor);
+  /// An output of the plan if the value is one, and otherwise a temporary.
+  View room_for(Value value);
   void lower_view(Node& node);
   void write_outputs();
   void lay_out_arena();
@@ -89,6 +92,7 @@ class PlanBuilder {
   const Group* group_ = nullptr;
   std::vector<int> reads_;  ///< Of the step that finishes the group.
   std::vector<int> writes_;
+  std::unordered_map<int, std::size_t> writers_;  ///< For a buffer, its step.
   Index time_ = 0;
   Index scratch_bytes_ = 0;
 };

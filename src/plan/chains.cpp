@@ -175,6 +175,7 @@ Step merge(std::span<const Step> steps, Chain chain) {
     merged.kernel += (merged.kernel.empty() ? "" : "+") + step.kernel;
     merged.ops.insert(merged.ops.end(), step.ops.begin(), step.ops.end());
     merged.origins.insert(merged.origins.end(), step.origins.begin(), step.origins.end());
+    merged.viewers = step.viewers;
     merged.macs += step.macs;
     if (step.macs > 0 || merged.root.empty()) merged.root = step.root;
     std::ranges::copy(step.reads, std::back_inserter(merged.reads));

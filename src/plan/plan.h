@@ -76,6 +76,7 @@ struct Step {
   TensorType output;
   Index macs = 0;
 
+  std::vector<OriginPtr> viewers;  ///< Of the views of its results, which take no step.
   std::string_view root;
   std::string_view apart_because;
   std::vector<int> reads;  ///< Buffers.

@@ -2,6 +2,7 @@
 
 #include <unordered_set>
 
+#include <memory_resource>
 #include "core/arithmetic.h"
 #include "rewrite/siblings.h"
 
@@ -156,7 +157,8 @@ class Sweep {
   ValueMap<int> uses_;
   ValueMap<Value> forward_;
   Match match_;
-  std::unordered_set<Node*, Computation, Computation> seen_;
+  std::pmr::monotonic_buffer_resource memory_;
+  std::pmr::unordered_set<Node*, Computation, Computation> seen_{2 * schedule_.size(), &memory_};
   std::vector<std::pair<Value, int>> changes_;
   bool changed_ = false;
 };

@@ -1,4 +1,5 @@
 #include "runtime/outline.h"
+#include <memory_resource>
 #include <unordered_map>
 
 namespace bitmill {
@@ -7,9 +8,11 @@ namespace bitmill {
 Outline::Outline(const Graph& graph) {
   std::vector<Node*> nodes = graph.schedule();
   std::erase_if(nodes, [](const Node* node) { return node->is_leaf() || !node->origin; });
-  std::unordered_map<const Origin*, const Node*> last_of;
+  std::pmr::monotonic_buffer_resource memory;
+  std::pmr::unordered_map<const Origin*, const Node*> last_of(nodes.size(), &memory);
   for (const Node* node : nodes) last_of[node->origin.get()] = node;
-  std::unordered_map<const Origin*, int> place_of;
+  std::pmr::unordered_map<const Origin*, int> place_of(last_of.size(), &memory);
+  entries.reserve(last_of.size());
   for (const Node* node : nodes) {
     if (last_of[node->origin.get()] != node) continue;
     place_of[node->origin.get()] = static_cast<int>(entries.size());

@@ -31,14 +31,16 @@ void append_steps(const Plan& plan, const std::vector<double>& seconds, RunRepor
   }
 }
 
-/// For each entry, the step that does its work. A node that a rule has merged away, or that only
-/// makes a view, belongs to the step of a reader; or failing that, of an input.
+/// For each entry, the step that does its work. A view belongs to the step whose result it shows.
+/// A node that a rule has merged away belongs to the step of a reader; or failing that, of an
+/// input.
 std::vector<int> steps_of(const Outline& outline, const Plan& plan) {
   std::unordered_map<const Origin*, int> step_of;
   for (int i = 0; const Step& step : plan.steps) {
     for (const OriginPtr& origin : step.origins) {
       if (!step.ops.empty() || !step_of.contains(origin.get())) step_of[origin.get()] = i;
     }
+    for (const OriginPtr& origin : step.viewers) step_of.try_emplace(origin.get(), i);
     ++i;
   }
   std::vector<int> steps;

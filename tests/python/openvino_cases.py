@@ -228,6 +228,25 @@ CASES["bitwise_not"] = lambda x: [
 CASES["broadcast_explicit"] = lambda x: op.broadcast(
     given(noise(4, 6)), [2, 4, 5, 6], [1, 3], "EXPLICIT"
 )
+CASES["real_functions_of_integers"] = lambda x: [
+    getattr(op, name)(given([1, 2, 3, 7, 8]))
+    for name in [
+        "acosh",
+        "atan",
+        "ceiling",
+        "cos",
+        "erf",
+        "exp",
+        "floor",
+        "hswish",
+        "log",
+        "sin",
+        "sqrt",
+    ]
+]
+CASES["float64"] = lambda x: op.convert(
+    op.hswish(op.gelu(op.erf(op.convert(x, "f64")), "erf")), "f32"
+)
 CASES["to_half"] = lambda x: op.convert(x, "f16")
 CASES["inverse"] = lambda x: ov.opset14.inverse(given(noise(2, 3, 3)), True)
 

@@ -124,20 +124,29 @@ PROBE = """<script>
   const search_box = document.querySelector("input");
   search_box.value = "onerror";
   search_box.dispatchEvent(new Event("input"));
-  const seen = (box, pane) => box.top >= pane.top && box.bottom <= pane.bottom && box.left >= pane.left && box.right <= pane.right;
+  const box = (element) => element.getBoundingClientRect();
+  const boxes = (pane, selector) => [...pane.querySelectorAll(selector)].map(box);
+  const within = (a, b) =>
+    a.top >= b.top && a.bottom <= b.bottom && a.left >= b.left && a.right <= b.right;
+  const meet = (a, b) =>
+    a !== b && a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
   const panes = [...document.querySelectorAll(".drawing")].map((pane) => {
-    const boxes = [...pane.querySelectorAll(".node")].map((box) => box.getBoundingClientRect());
-    const meet = (a, b) => a !== b && a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
+    const nodes = boxes(pane, ".node");
     return {
-      boxes: boxes.length,
-      overlaps: boxes.filter((a) => boxes.some((b) => meet(a, b))).length,
-      lowest_text: Math.min(...[...pane.querySelectorAll("text")].map((text) => text.getBoundingClientRect().height)),
+      boxes: nodes.length,
+      overlaps: nodes.filter((a) => nodes.some((b) => meet(a, b))).length,
+      lowest_text: Math.min(...boxes(pane, "text").map((text) => text.height)),
       widths: pane.scrollWidth / pane.clientWidth,
-      shows_choice: [...pane.querySelectorAll(".chosen")].some((box) => seen(box.getBoundingClientRect(), pane.getBoundingClientRect())),
+      shows_choice: boxes(pane, ".chosen").some((chosen) => within(chosen, box(pane))),
     };
   });
-  const result = { panes, details: byId("details").textContent, rules: byId("rules").textContent, slowest: byId("slowest").rows.length,
-                   fetched: performance.getEntriesByType("resource").length + document.images.length };
+  const result = {
+    panes,
+    details: byId("details").textContent,
+    rules: byId("rules").textContent,
+    slowest: byId("slowest").rows.length,
+    fetched: performance.getEntriesByType("resource").length + document.images.length,
+  };
   append(document.body, "output", JSON.stringify(result));
 </script>"""
 

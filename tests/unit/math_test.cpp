@@ -85,6 +85,7 @@ TEST(Math, SeriesMatchTheCLibrary) {
   for (int i = 0; i < 100'000; ++i) {
     const double x = unit(random) * std::pow(10, 6 * unit(random));
     const double y = i % 4 == 0 ? std::round(9 * unit(random)) : 9 * unit(random);
+    ASSERT_NEAR(series::erf(x), std::erf(x), 1e-14);
     ASSERT_NEAR(series::sin(x), std::sin(x), 1e-15);
     ASSERT_NEAR(series::cos(x), std::cos(x), 1e-15);
     const double small = std::fmod(x, 1);

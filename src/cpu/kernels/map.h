@@ -7,7 +7,7 @@ namespace bitmill::cpu::BITMILL_TARGET {
 
 /// Bit i of `Repeats` says that operand i has one number for each row.
 template <class F, int Repeats, int... I>
-void map_rows(const Operand* shared, const Tile& shared_out,
+void map_rows(const Operand* shared, const Tile& shared_out, const Streams& ahead,
               std::integer_sequence<int, I...> /*each*/) {
   const Operand operands[] = {shared[I]...};
   const Tile out = shared_out;
@@ -16,6 +16,7 @@ void map_rows(const Operand* shared, const Tile& shared_out,
     const Vec firsts[] = {Vec((Repeats >> I & 1) != 0 ? *rows[I] : 0.F)...};
     float* const y = out.data + r * out.row_stride;
     for_each_vector(out.columns, [&](Index c, auto lanes) {
+      fetch_ahead(ahead, r * out.columns + c, 1);
       lanes.store(F::template apply<Vec>(
                       ((Repeats >> I & 1) != 0 ? firsts[I] : lanes.load(rows[I] + c))...),
                   y + c);
@@ -24,12 +25,13 @@ void map_rows(const Operand* shared, const Tile& shared_out,
 }
 
 template <class F>
-[[gnu::flatten]] void map(const Operand* operands, const Tile& out) {
+[[gnu::flatten]] void map(const Operand* operands, const Tile& out, const Streams& shared) {
+  const Streams ahead = shared;
   int repeats = 0;
   for (int i = 0; i < F::arity; ++i) repeats |= static_cast<int>(operands[i].repeats) << i;
   unroll<1 << F::arity>([&](auto pattern) {
     if (repeats == pattern)
-      map_rows<F, pattern>(operands, out, std::make_integer_sequence<int, F::arity>{});
+      map_rows<F, pattern>(operands, out, ahead, std::make_integer_sequence<int, F::arity>{});
   });
 }
 

@@ -5,6 +5,8 @@
 
 namespace bitmill::cpu::BITMILL_TARGET {
 
+inline constexpr int kLongBlock = kRegisters * 3 / 4;
+
 /// Applies one link to the vectors from `column` on.
 template <class F, int Count>
 void apply_link(const Link& link, Index row, Index column, auto lanes, Vec (&x)[Count]) {
@@ -32,12 +34,20 @@ void apply_link(const Link& link, Index row, Index column, auto lanes, Vec (&x)[
 }
 
 template <int Count, class... F>
-void run_links(const Series& series, Index row, Index column, auto lanes,
+void run_links(const Series& series, Index share, Index row, Index column, auto lanes,
                fn::List<F...> /*functions*/) {
   const float* first = series.first.data + row * series.first.row_stride + column;
+
   Vec x[Count];
   unroll<Count>([&](auto i) { x[i] = lanes.load(first + i * kLanes); });
+  Interval unfetched = Interval{0, series.ahead.count > 0 ? Count * kLanes : 0} +
+                       (row * series.out.columns + column);
   for (const Link* link = series.links; link != series.links + series.count; ++link) {
+    if (unfetched.size() > 0) {  // A little with each link: a burst would stall.
+      const Index floats = Count == kLongBlock ? share : Index{Count} * kLanes;
+      fetch_ahead(series.ahead, unfetched.begin, floats);
+      unfetched.begin += floats;
+    }
     static_cast<void>(((link->function == fn::Linkable::index_of<F>() &&
                         (apply_link<F>(*link, row, column, lanes, x), true)) ||
                        ...));
@@ -48,17 +58,19 @@ void run_links(const Series& series, Index row, Index column, auto lanes,
 
 [[gnu::flatten]] inline void run_series(const Series& shared) {
   const Series series = shared;
+  const Index share = round_up(ceil_div(Index{kLongBlock} * kLanes, series.count), 16);
   for (Index row = 0; row < series.out.rows; ++row) {
     Index column = 0;
     const auto in_blocks_of = [&]<int Count>(std::integral_constant<int, Count>) {
       for (; column + Index{Count} * kLanes <= series.out.columns; column += Index{Count} * kLanes)
-        run_links<Count>(series, row, column, AllLanes(), fn::Linkable{});
+        run_links<Count>(series, share, row, column, AllLanes(), fn::Linkable{});
     };
-    in_blocks_of(std::integral_constant<int, kRegisters * 3 / 4>{});
+    in_blocks_of(std::integral_constant<int, kLongBlock>{});
     in_blocks_of(std::integral_constant<int, kRegisters / 4>{});
     in_blocks_of(std::integral_constant<int, kRegisters / 8>{});
     for (; column < series.out.columns; column += kLanes)
-      run_links<1>(series, row, column, FirstLanes(series.out.columns - column), fn::Linkable{});
+      run_links<1>(series, share, row, column, FirstLanes(series.out.columns - column),
+                   fn::Linkable{});
   }
 }
 

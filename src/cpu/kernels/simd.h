@@ -204,4 +204,12 @@ inline void finish_and_store(const Finish& finish, float* out, auto&& for_each_s
   for_each_sum([&](Vec& sum, auto lanes, Index, Index at) { lanes.store(sum, out + at); });
 }
 
+/// Starts fetching `floats` from position `at` of each stream. Unless it is inlined early, GCC sees
+/// no effect in it and drops the calls.
+[[gnu::always_inline]] inline void fetch_ahead(const Streams& streams, Index at, Index floats) {
+  for (int s = 0; s < streams.count; ++s) {
+    for (Index i = 0; i < floats; i += 16) __builtin_prefetch(streams.starts[s] + at + i, 0, 2);
+  }
+}
+
 }  // namespace bitmill::cpu::BITMILL_TARGET

@@ -9,6 +9,16 @@ namespace {
 
 using L = const Layer&;
 
+template <class F>
+Value of_real(Value x) {
+  return make(OnAnyNumber{Elementwise::of<F>()}, {x});
+}
+
+template <class F>
+Value real(L layer) {
+  return of_real<F>(layer.input());
+}
+
 Value gelu_of(L layer) {
   const bool exact = layer.choice<bool>("approximation_mode", {{"erf", true}, {"tanh", false}});
   return exact ? gelu(layer.input()) : tanh_gelu(layer.input());
@@ -17,7 +27,7 @@ Value gelu_of(L layer) {
 Value round(L layer) {
   const bool to_even =
       layer.choice<bool>("mode", {{"half_to_even", true}, {"half_away_from_zero", false}});
-  return to_even ? function<fn::Round>(layer) : round_half_away(layer.input());
+  return to_even ? real<fn::Round>(layer) : round_half_away(layer.input());
 }
 
 Value along_axes(L layer, Reducer reducer, Value x) {
@@ -46,26 +56,26 @@ Value inverse_operator(L layer) {
 Translations math_operators() {
   return {
       {"Abs", function<fn::Abs>},
-      {"Acos", function<fn::Acos>},
-      {"Acosh", function<fn::Acosh>},
+      {"Acos", real<fn::Acos>},
+      {"Acosh", real<fn::Acosh>},
       {"Add", function<fn::Add>},
-      {"Asin", function<fn::Asin>},
-      {"Asinh", function<fn::Asinh>},
-      {"Atan", function<fn::Atan>},
-      {"Atanh", function<fn::Atanh>},
+      {"Asin", real<fn::Asin>},
+      {"Asinh", real<fn::Asinh>},
+      {"Atan", real<fn::Atan>},
+      {"Atanh", real<fn::Atanh>},
       {"BitwiseAnd", function<fn::BitwiseAnd>},
       {"BitwiseLeftShift", function<fn::ShiftLeft>},
       {"BitwiseNot", function<fn::BitwiseNot>},
       {"BitwiseOr", function<fn::BitwiseOr>},
       {"BitwiseRightShift", function<fn::ShiftRight>},
       {"BitwiseXor", function<fn::BitwiseXor>},
-      {"Ceiling", [](L l) { return ceiling(l.input()); }},
+      {"Ceiling", [](L l) { return -of_real<fn::Floor>(-l.input()); }},
       {"Clamp",
        [](L l) {
          return make(ClampBetween{l.precise("min"), l.precise("max")}, {l.input()});
        }},
-      {"Cos", function<fn::Cos>},
-      {"Cosh", function<fn::Cosh>},
+      {"Cos", real<fn::Cos>},
+      {"Cosh", real<fn::Cosh>},
       {"CumSum", cumulative_sum},
       {"Divide",
        [](L l) {
@@ -75,17 +85,17 @@ Translations math_operators() {
       {"Einsum", [](L l) { return make(Einsum{std::string(l.text("equation"))}, l.inputs()); }},
       {"Elu", [](L l) { return function_of<fn::Elu>(l.input(), l.real("alpha")); }},
       {"Equal", function<fn::Equal>},
-      {"Erf", function<fn::Erf>},
-      {"Exp", function<fn::Exp>},
+      {"Erf", real<fn::Erf>},
+      {"Exp", real<fn::Exp>},
       {"FakeQuantize", [](L l) { return make(FakeQuantize{l.integer("levels")}, l.inputs()); }},
-      {"Floor", function<fn::Floor>},
+      {"Floor", real<fn::Floor>},
       {"FloorMod", function<fn::FloorMod>},
       {"Gelu", gelu_of},
       {"Greater", swapped<fn::Less>},
       {"GreaterEqual", swapped<fn::LessEqual>},
       {"HardSigmoid", [](L l) { return clamp(l.input(0) * l.input(1) + l.input(2), 0, 1); }},
       {"HSigmoid", [](L l) { return clamp(l.input() + 3, 0, 6) / 6; }},
-      {"HSwish", function<fn::HardSwish>},
+      {"HSwish", real<fn::HardSwish>},
       {"Inverse", inverse_operator},
       {"IsFinite", [](L l) { return less(absolute(l.input()), math::kInfinity); }},
       {"IsInf",
@@ -96,7 +106,7 @@ Translations math_operators() {
       {"IsNaN", function<fn::IsNaN>},
       {"Less", function<fn::Less>},
       {"LessEqual", function<fn::LessEqual>},
-      {"Log", function<fn::Log>},
+      {"Log", real<fn::Log>},
       {"LogicalAnd", function<fn::And>},
       {"LogicalNot", function<fn::Not>},
       {"LogicalOr", function<fn::Or>},
@@ -115,7 +125,7 @@ Translations math_operators() {
        }},
       {"ReduceL1", [](L l) { return along_axes(l, Reducer::sum, absolute(l.input())); }},
       {"ReduceL2",
-       [](L l) { return square_root(along_axes(l, Reducer::sum, l.input() * l.input())); }},
+       [](L l) { return of_real<fn::Sqrt>(along_axes(l, Reducer::sum, l.input() * l.input())); }},
       {"ReduceLogicalAnd", reduction<Reducer::min>},
       {"ReduceLogicalOr", reduction<Reducer::max>},
       {"ReduceMax", reduction<Reducer::max>},
@@ -127,21 +137,21 @@ Translations math_operators() {
       {"Round", round},
       {"Select", [](L l) { return make(Select{}, l.inputs()); }},
       {"Selu", [](L l) { return function_of<fn::Elu>(l.input(0), l.input(1)) * l.input(2); }},
-      {"Sigmoid", function<fn::Sigmoid>},
+      {"Sigmoid", real<fn::Sigmoid>},
       {"Sign", function<fn::Sign>},
-      {"Sin", function<fn::Sin>},
-      {"Sinh", function<fn::Sinh>},
+      {"Sin", real<fn::Sin>},
+      {"Sinh", real<fn::Sinh>},
       {"SoftPlus", function<fn::SoftPlus>},
       {"SoftSign", [](L l) { return softsign(l.input()); }},
-      {"Sqrt", function<fn::Sqrt>},
+      {"Sqrt", real<fn::Sqrt>},
       {"SquaredDifference", [](L l) { return power(function<fn::Subtract>(l), 2); }},
       {"Subtract", function<fn::Subtract>},
       {"Swish",
        [](L l) {
          return l.input() * sigmoid(l.optional_input(1) ? l.input() * l.input(1) : l.input());
        }},
-      {"Tan", function<fn::Tan>},
-      {"Tanh", function<fn::Tanh>},
+      {"Tan", real<fn::Tan>},
+      {"Tanh", real<fn::Tanh>},
   };
 }
 

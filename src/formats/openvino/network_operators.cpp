@@ -61,12 +61,14 @@ Value binary_convolution(L layer) {
 }
 
 Value deformable_convolution(L layer) {
-  const Value mask = layer.optional_input(3);
-  return convolve(
-      layer,
-      DeformableConvolution{window_of(layer), layer.integer("group", 1),
-                            layer.flag("bilinear_interpolation_pad")},
-      {layer.input(2), channels_last(layer.input(1)), mask ? channels_last(mask) : mask});
+  const auto pixels = [&](std::size_t i) {
+    return layer.optional_input(i) ? channels_last(as_float(layer.input(i))) : Value();
+  };
+  const DeformableConvolution op{window_of(layer), layer.integer("group", 1),
+                                 layer.flag("bilinear_interpolation_pad")};
+  return as_type_of(
+      channels_first(make(op, {pixels(0), as_float(layer.input(2)), pixels(1), pixels(3)})),
+      layer.input());
 }
 
 Value image_patches(L layer) {
