@@ -16,19 +16,22 @@ set_source_files_properties(runtime/model.cpp PROPERTIES
 
 # Compiles the kernels for one instruction set. They are optimised in every build type, since they
 # rely on inlining to keep wide instructions out of shared functions.
-function(add_kernels isa)
-  add_library(kernels_${isa} OBJECT cpu/kernels/table.cpp)
+function(add_kernels isa source)
+  add_library(kernels_${isa} OBJECT cpu/kernels/${source})
   target_compile_definitions(kernels_${isa} PRIVATE BITMILL_TARGET=${isa} BITMILL_TARGET_NAME="${isa}")
-  target_compile_options(kernels_${isa} PRIVATE -O2 -fno-math-errno -fno-wrapv ${ARGN})
+  target_compile_options(kernels_${isa} PRIVATE -O2 -fno-math-errno ${ARGN})
   target_link_libraries(kernels_${isa} PRIVATE bitmill_internal deps::highway)
   target_sources(bitmill PRIVATE $<TARGET_OBJECTS:kernels_${isa}>)
 endfunction()
 
-add_kernels(scalar -DBITMILL_SCALAR)
+add_kernels(scalar table.cpp -DBITMILL_SCALAR)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  set(avx2 -mavx2 -mfma -mbmi -mbmi2 -mtune=skylake)
-  add_kernels(avx2 ${avx2})
-  add_kernels(avx512 ${avx2} -mavx512f -mavx512vl -mavx512bw -mavx512dq)
+  set(avx2 -fno-wrapv -mavx2 -mfma -mbmi -mbmi2 -mtune=skylake)
+  set(avx512 ${avx2} -mavx512f -mavx512vl -mavx512bw -mavx512dq)
+  add_kernels(avx2 table.cpp ${avx2})
+  add_kernels(avx512 table.cpp ${avx512})
+  add_kernels(avx2_vnni quads.cpp ${avx2} -mavxvnni)
+  add_kernels(avx512_vnni quads.cpp ${avx512} -mavx512vnni)
 endif()
 
 if(BITMILL_CLI)

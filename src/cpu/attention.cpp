@@ -122,19 +122,19 @@ class AttentionStep {
  private:
   void multiply(const Operand& left, const Panels& panels, const float* packed,
                 const Tile& out) const {
-    std::array<const float*, kMaxRows> rows;
+    std::array<const void*, kMaxRows> rows;
     for (Index r = 0; r < out.rows; ++r) rows[r] = left.data + r * left.row_stride;
     const Segment whole{0, panels.depth()};
     for (Index panel = 0; panel < panels.count(); ++panel) {
-      kernels_->multiply({.rows = rows.data(),
-                          .row_count = out.rows,
-                          .shift = 0,
-                          .segments = &whole,
-                          .segment_count = 1,
-                          .panel = packed + panels.offset(panel),
-                          .columns = panels.columns(panel).size(),
-                          .out = out.data + panels.columns(panel).begin,
-                          .out_stride = out.row_stride});
+      kernels_->floats.multiply({.rows = rows.data(),
+                                 .row_count = out.rows,
+                                 .shift = 0,
+                                 .segments = &whole,
+                                 .segment_count = 1,
+                                 .panel = packed + panels.offset(panel),
+                                 .columns = panels.columns(panel).size(),
+                                 .out = out.data + panels.columns(panel).begin,
+                                 .out_stride = out.row_stride});
     }
   }
 

@@ -2,6 +2,7 @@
 
 #include "cpu/copy.h"
 #include "cpu/lowering.h"
+#include "ops/codes.h"
 #include "ops/convolution.h"
 #include "ops/indexing.h"
 #include "ops/normalization.h"
@@ -17,6 +18,9 @@ void CpuBackend::lower(const Group& group, PlanBuilder& plan) const {
   static const std::pair<const Op::Kind*, void (*)(const Lowering&)> kRoots[] = {
       {Op::kind_of<Convolution>(), lower_convolution},
       {Op::kind_of<MatMul>(), lower_matmul},
+      {Op::kind_of<IntegerConvolution>(), lower_convolution},
+      {Op::kind_of<IntegerMatMul>(), lower_matmul},
+      {Op::kind_of<CompressedMatMul>(), lower_matmul},
       {Op::kind_of<Attention>(), lower_attention},
       {Op::kind_of<Pool>(), lower_pool},
       {Op::kind_of<Softmax>(), lower_softmax},
@@ -32,13 +36,14 @@ void CpuBackend::lower(const Group& group, PlanBuilder& plan) const {
   const Lowering lowering{group, plan, kernels_};
   if (group.root == nullptr) return lower_elementwise(lowering);
   for (const auto& [kind, lower_root] : kRoots) {
-    if (group.root->op.kind() == kind && is_float_work(*group.root)) return lower_root(lowering);
+    if (group.root->op.kind() == kind && is_kernel_work(*group.root)) return lower_root(lowering);
   }
   Backend::lower(group, plan);
 }
 
 void CpuBackend::copy(const View& from, const View& to, PlanBuilder& plan) const {
-  if (size_of(to.dtype) != sizeof(float)) return Backend::copy(from, to, plan);
+  if (size_of(to.dtype) != kWordBytes && size_of(to.dtype) != 1)
+    return Backend::copy(from, to, plan);
   if (const std::optional<Dims> order = stopover_order(from.layout, to.layout)) {
     const View room = plan.temporary({to.dtype, to.shape().pick(*order)});
     const View between = room.with(room.layout.pick(inverse(*order)));

@@ -6,9 +6,9 @@
 namespace bitmill::cpu {
 namespace {
 
-/// Writes some rows of `to`, which is `from` with zeros around it. Rows count through all samples.
+/// Writes some rows of `to`, which is `from` with `fill` around it. Rows count through all samples.
 void pad_rows(const Kernels& kernels, const Frame& frame, const View& from, const Pad& pad,
-              const View& to, Interval rows) {
+              const void* fill, const View& to, Interval rows) {
   const auto one_sample = [](const Layout& layout, Index sample, Interval part) {
     return layout.sliced(0, sample, 1).sliced(1, part.begin, part.size());
   };
@@ -20,26 +20,32 @@ void pad_rows(const Kernels& kernels, const Frame& frame, const View& from, cons
                    pad.after.with(1, band.end - inside.end)};
     const Layout target = one_sample(to.layout, sample, band);
     for_each_border(part, target, [&](const Layout& border) {
-      const float zero = 0;
-      Copy(Layout().broadcast_to(border.shape), border).run(kernels, &zero, frame.start(to.buffer));
+      Copy(Layout().broadcast_to(border.shape), border, from.dtype, to.dtype)
+          .run(kernels, fill, frame.start(to.buffer));
     });
     if (inside.size() == 0) return;
-    Copy(one_sample(from.layout, sample, inside + -top), part.interior(target))
+    Copy(one_sample(from.layout, sample, inside + -top), part.interior(target), from.dtype,
+         to.dtype)
         .run(kernels, frame.start(from.buffer), frame.start(to.buffer));
   });
 }
 
-/// A copy of the input with its padding written out, so that every window is whole.
-View add_padding(const Lowering& lowering, const Pad& pad) {
+/// A copy of the input with its padding written out, so that every window is whole, and with
+/// the elements that the kernel reads.
+View add_padding(const Lowering& lowering, const Layer& layer, const Pad& pad) {
   PlanBuilder& plan = lowering.plan;
-  const View x = plan.view(lowering.input(0));
+  const Value input = lowering.input(0);
+  const View x = input.dtype() == layer.left_dtype() ? plan.view(input) : plan.dense_rows(input);
   const Shape shape = pad.padded(x.shape());
-  const View padded = plan.temporary({DType::f32, shape});
+  const View padded = plan.temporary({layer.left_dtype(), shape});
   const auto run = [=, kernels = &lowering.kernels](const Frame& frame, Interval rows) {
-    pad_rows(*kernels, frame, x, pad, padded, rows);
+    const float zero = 0;
+    pad_rows(*kernels, frame, x, pad, layer.is_integer() ? frame.at(layer.zero()) : &zero, padded,
+             rows);
   };
-  const auto runs =
-      Partition::at_most(shape[0] * shape[1], 2 * kTaskFloats / shape.from(2).product());
+  const auto runs = Partition::at_most(
+      shape[0] * shape[1],
+      2 * kTaskFloats * kWordBytes / (shape.from(2).product() * size_of(padded.dtype)));
   plan.add_helper("pad", x, padded, runs.pieces,
                   [=](const Frame& frame, Index task) { run(frame, runs[task]); });
   plan.offer_bands({.run = run,
@@ -51,7 +57,7 @@ View add_padding(const Lowering& lowering, const Pad& pad) {
   return padded;
 }
 
-/// One window's taps; neighbours in memory become one segment.
+/// One window's taps, counted in elements. Neighbours in memory become one segment.
 std::vector<Segment> window_segments(const Geometry& geometry, const Layout& x, Index channels) {
   Dims tap_strides = geometry.dilations;
   for (Index axis = 0; axis < geometry.rank(); ++axis) tap_strides[axis] *= x.strides[axis + 1];
@@ -66,53 +72,86 @@ std::vector<Segment> window_segments(const Geometry& geometry, const Layout& x, 
   return segments;
 }
 
-/// A product whose rows are the windows, read where they lie.
-void lower_direct(const Lowering& lowering, const Geometry& geometry, Index groups) {
+View pack_filters(const Lowering& lowering, const Layer& layer, const Panels& panels, Index groups,
+                  const std::vector<Index>& runs) {
   const Value weights = lowering.input(1);
-  const Index channels = weights.shape()[1];
   const Index filters = weights.shape()[0] / groups;
-  const Panels panels(lowering.kernels, geometry.kernel.product() * channels, filters);
+  if (!layer.is_integer()) {
+    return lowering.plan.packed(
+        weights, fmt::format("convolution/{}", groups), groups * panels.floats(),
+        [=, matrix = by_tap(Layout::dense(weights.shape()))](const void* source, float* target) {
+          for (Index group = 0; group < groups; ++group)
+            panels.pack(source, matrix.sliced(matrix.rank() - 1, group * filters, filters),
+                        target + group * panels.floats());
+        });
+  }
+  return layer.packed(
+      lowering, fmt::format("convolution/{}/{}", groups, fmt::join(runs, ",")),
+      groups * panels.floats(), 1,
+      [=, kernels = &lowering.kernels](const std::uint8_t* source, const Layout& layout,
+                                       const std::int32_t* zeros, float* target, Index /*task*/) {
+        const Tensor matrix = codes_by_tap(*kernels, source, layout);
+        const Codes codes{matrix.data<std::uint8_t>(), groups * filters, zeros};
+        for (Index group = 0; group < groups; ++group) {
+          for (Index panel = 0; panel < panels.count(); ++panel)
+            layer.pack(codes.from(0, group * filters), runs, panels, panel,
+                       target + group * panels.floats());
+        }
+      });
+}
 
+/// A product whose rows are the windows, read where they lie. The last word of a segment may reach
+/// past it, where the weights are zero.
+void lower_direct(const Lowering& lowering, const Geometry& geometry, Index groups) {
+  PlanBuilder& plan = lowering.plan;
+  const Layer layer(lowering);
+  const Value input = lowering.input(0);
+  const Index channels = lowering.input(1).shape()[1];
   const Pad pad{Dims{0} + geometry.before + Dims{0}, Dims{0} + geometry.after + Dims{0}};
-  const bool pads = pad.padded(lowering.input(0).shape()) != lowering.input(0).shape();
-  const View x = pads ? add_padding(lowering, pad) : lowering.plan.dense_rows(lowering.input(0));
-  const Bands bands{.input = pads ? x.buffer : lowering.plan.unshared_buffer(lowering.input(0)),
+  const bool copies =
+      pad.padded(input.shape()) != input.shape() || input.dtype() != layer.left_dtype();
+  View x = copies ? add_padding(lowering, layer, pad) : plan.dense_rows(input);
+  if (channels % layer.dots().per_word != 0) x = plan.with_slack(x);
+  const Bands bands{.input = copies ? x.buffer : plan.unshared_buffer(input),
                     .stride = geometry.strides[0],
                     .span = geometry.span(0)};
   Layout windows = x.layout.first(geometry.rank() + 1);
-  for (Index axis = 0; axis < geometry.rank(); ++axis) {
+  for (Index axis = 0; axis < geometry.rank(); ++axis)
     windows = windows.sliced(axis + 1, 0, geometry.output[axis], geometry.strides[axis]);
+
+  std::vector<Segment> segments = window_segments(geometry, x.layout, channels);
+  std::vector<Index> runs;
+  Index depth = 0;
+  for (Segment& segment : segments) {
+    runs.push_back(segment.length);
+    segment = {segment.offset * size_of(x.dtype), layer.words(segment.length)};
+    depth += segment.length;
   }
-  const View packed = lowering.plan.packed(
-      weights, fmt::format("convolution/{}", groups), groups * panels.floats(),
-      [=, matrix = weights_by_tap(weights.shape())](const float* source, float* target) {
-        for (Index group = 0; group < groups; ++group) {
-          panels.pack(source, matrix.sliced(matrix.rank() - 1, group * filters, filters),
-                      target + group * panels.floats());
-        }
-      });
+  if (channels % layer.dots().per_word == 0) runs = {geometry.kernel.product() * channels};
+  const Panels panels = layer.panels(depth, lowering.group.shape().back() / groups);
   add_product(lowering, "convolution",
-              {.left = x.buffer,
-               .rows = windows,
-               .segments = window_segments(geometry, x.layout, channels),
+              {.layer = layer,
+               .left = x.with(windows),
+               .segments = segments,
                .groups = groups,
-               .group_shift = channels,
-               .right = packed.buffer,
-               .panels = panels,
-               .batches = {}},
+               .group_shift = channels * size_of(x.dtype),
+               .right = pack_filters(lowering, layer, panels, groups, runs).buffer,
+               .panels = panels},
               bands);
 }
 
 }  // namespace
 
 void lower_convolution(const Lowering& lowering) {
-  const Convolution& convolution = *lowering.group.root->op.as<Convolution>();
+  const auto* integer = lowering.group.root->op.as<IntegerConvolution>();
+  const Convolution& convolution =
+      integer != nullptr ? integer->plain : *lowering.group.root->op.as<Convolution>();
   const Shape& weights = lowering.input(1).shape();
   const Geometry geometry = convolution.geometry(lowering.input(0).shape(), weights);
   if (weights[1] == 1 && weights[0] == convolution.groups && convolution.groups > 1) {
     return lower_depthwise(lowering, geometry);
   }
-  if (convolution.groups == 1) {
+  if (convolution.groups == 1 && integer == nullptr) {
     const Index tile = choose_winograd_tile(geometry, weights[1], weights[0]);
     if (tile > 0) return lower_winograd(lowering, geometry, tile);
   }

@@ -1,6 +1,7 @@
 // The three ways to compute a convolution.
 #pragma once
 
+#include "cpu/layer.h"
 #include "cpu/lowering.h"
 #include "ops/convolution.h"
 
@@ -13,10 +14,5 @@ void lower_depthwise(const Lowering& lowering, const Geometry& geometry);
 /// depends on one sample's shapes alone: never on the batch, the threads or the CPU.
 Index choose_winograd_tile(const Geometry& geometry, Index channels, Index filters);
 void lower_winograd(const Lowering& lowering, const Geometry& geometry, Index tile);
-
-/// Weights [filters, channels, kernel...] as a matrix [kernel..., channels, filters].
-inline Layout weights_by_tap(const Shape& weights) {
-  return Layout::dense(weights).pick(Dims::range(2, weights.size()) + Dims{1, 0});
-}
 
 }  // namespace bitmill::cpu

@@ -2,7 +2,9 @@
 
 namespace bitmill::cpu {
 
-Copy::Copy(const Layout& from, const Layout& to) {
+Copy::Copy(const Layout& from, const Layout& to, DType source_dtype,
+           std::optional<DType> target_dtype)
+    : from_bytes_(size_of(source_dtype)), to_bytes_(size_of(target_dtype.value_or(source_dtype))) {
   std::array layouts = {from.pick(to.memory_order()), to.pick(to.memory_order())};
   coalesce(layouts);
   for (Layout& layout : layouts) layout = layout.broadcast_to(with_rank(layout.shape, 2));
@@ -28,23 +30,25 @@ Copy::Copy(const Layout& from, const Layout& to) {
             ceil_div(columns_, block_columns_);
 }
 
-void Copy::run(const Kernels& kernels, const float* source, float* target, Index shares,
+void Copy::run(const Kernels& kernels, const void* source, void* target, Index shares,
                Index share) const {
+  const CopyKernel kernel =
+      std::array{kernels.copy_codes, kernels.widen_codes, kernels.copy}[to_bytes_ / 2];
   const Index across = ceil_div(columns_, block_columns_);
   const Index per_matrix = across * ceil_div(rows_, block_rows_);
-  for_each_row_piece(share_of(blocks_, shares, share), per_matrix,
-                     [&](Index matrix, Interval blocks) {
-                       const float* from = source + from_matrices_.offset_of(matrix);
-                       float* to = target + to_matrices_.offset_of(matrix);
-                       for (Index block = blocks.begin; block < blocks.end; ++block) {
-                         const Index row = block / across * block_rows_;
-                         const Index column = block % across * block_columns_;
-                         kernels.copy(from + row * from_.row + column * from_.column, from_,
-                                      to + row * to_.row + column * to_.column, to_,
-                                      std::min(block_rows_, rows_ - row),
-                                      std::min(block_columns_, columns_ - column));
-                       }
-                     });
+  for_each_row_piece(
+      share_of(blocks_, shares, share), per_matrix, [&](Index matrix, Interval blocks) {
+        const auto* from =
+            static_cast<const std::byte*>(source) + from_matrices_.offset_of(matrix) * from_bytes_;
+        auto* to = static_cast<std::byte*>(target) + to_matrices_.offset_of(matrix) * to_bytes_;
+        for (Index block = blocks.begin; block < blocks.end; ++block) {
+          const Index row = block / across * block_rows_;
+          const Index column = block % across * block_columns_;
+          kernel(from + (row * from_.row + column * from_.column) * from_bytes_, from_,
+                 to + (row * to_.row + column * to_.column) * to_bytes_, to_,
+                 std::min(block_rows_, rows_ - row), std::min(block_columns_, columns_ - column));
+        }
+      });
 }
 
 std::optional<Dims> stopover_order(const Layout& from, const Layout& to) {
@@ -71,7 +75,7 @@ std::optional<Dims> stopover_order(const Layout& from, const Layout& to) {
 
 void Copies::add(const View& from, const View& to) {
   if (to.shape().contains(0)) return;
-  parts_.push_back({from.buffer, to.buffer, Copy(from.layout, to.layout)});
+  parts_.push_back({from.buffer, to.buffer, Copy(from.layout, to.layout, from.dtype, to.dtype)});
   tasks_ = std::max(tasks_, parts_.back().copy.tasks());
 }
 

@@ -1,4 +1,4 @@
-// Moving four-byte elements between layouts.
+// Moving words and codes between layouts.
 #pragma once
 
 #include <vector>
@@ -11,14 +11,18 @@ namespace bitmill::cpu {
 /// A copy between two layouts of one shape, cut into matrices for the kernel.
 class Copy {
  public:
-  Copy(const Layout& from, const Layout& to);
+  /// Elements keep their width, except that codes may become uint16.
+  Copy(const Layout& from, const Layout& to, DType source_dtype = DType::f32,
+       std::optional<DType> target_dtype = {});
 
   Index tasks() const { return Partition::by_floats(blocks_, block_rows_ * block_columns_).pieces; }
   /// Does one of `shares` equal shares.
-  void run(const Kernels& kernels, const float* source, float* target, Index shares = 1,
+  void run(const Kernels& kernels, const void* source, void* target, Index shares = 1,
            Index share = 0) const;
 
  private:
+  Index from_bytes_;
+  Index to_bytes_;
   Layout from_matrices_;
   Layout to_matrices_;
   Strides from_{};

@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "ops/codes.h"
 #include "ops/notation.h"
 
 namespace bitmill::cpu {
@@ -13,7 +14,7 @@ constexpr std::size_t kMostLinks = 32;
 
 template <class F>
 bool is(const Node& node) {
-  return *node.op.as<Elementwise>() == Elementwise::of<F>();
+  return node.op == Elementwise::of<F>();
 }
 
 }  // namespace
@@ -39,7 +40,9 @@ class Epilogue::Compiler {
     take_addend(epilogue_.bias_, [&](Value x) {
       return x.size() == shape.back() && with_rank(x.shape(), 1).back() == shape.back();
     });
-    take_addend(epilogue_.residual_, [&](Value x) { return x.size() == shape.product(); });
+    if (nodes_.empty() || head_.dtype() != DType::f32) return;
+    if (!is_code(nodes_.back()->types[0].dtype))
+      take_addend(epilogue_.residual_, [&](Value x) { return x.size() == shape.product(); });
     if (!can_take_next() || !is<fn::Clamp>(*nodes_[0])) return;
     const std::optional<double> low = as_scalar(nodes_[0]->inputs[1]);
     const std::optional<double> high = as_scalar(nodes_[0]->inputs[2]);
@@ -49,17 +52,12 @@ class Epilogue::Compiler {
     take_next();
   }
 
-  void compile(Tiles tiles, Value handed) {
-    if (handed) add_slot(handed, {Slot::kHanded, DType::f32, Layout::dense(handed.shape())});
+  void compile(Tiles tiles, const Passing& passing) {
+    if (passing.handed) add_handed_slot(passing.handed);
     for (const Value output : lowering_.group.outputs) {
       add_slot(output, lowering_.plan.allocate(output));
     }
-    if (head_) {
-      // Unless it is an output itself, the root borrows the place that the last node overwrites.
-      const Value owner = slot_of_.contains(head_.id()) ? head_ : nodes_.back()->result();
-      slot_of_[head_.id()] = slot_of_.at(owner.id());
-      epilogue_.target_ = epilogue_.slots_[slot_of_[head_.id()]].buffer;
-    }
+    if (head_) place_head(passing.tile_floats);
     for (Node* node : nodes_) emit(*node);
     if (tiles == Tiles::flat) find_streams();
     split_into_rows(tiles);
@@ -95,8 +93,27 @@ class Epilogue::Compiler {
     take_next();
   }
 
+  /// Unless it is an output itself, the root borrows the place that the last node overwrites.
+  void place_head(Index tile_floats) {
+    const Value owner = slot_of_.contains(head_.id()) ? head_ : nodes_.back()->result();
+    if (size_of(owner.dtype()) == size_of(head_.dtype())) {
+      slot_of_[head_.id()] = slot_of_.at(owner.id());
+    } else if (tile_floats > 0) {
+      epilogue_.tile_ = lowering_.plan.reserve_scratch(tile_floats * kWordBytes);
+      add_handed_slot(head_);
+    } else {
+      add_slot(head_, lowering_.plan.temporary(head_.type()));
+    }
+    epilogue_.target_ = epilogue_.slots_[slot_of_[head_.id()]].buffer;
+  }
+
+  void add_handed_slot(Value value) {
+    add_slot(value, {Slot::kHanded, value.dtype(), Layout::dense(value.shape())});
+  }
+
   int add_slot(Value value, const View& view) {
-    epilogue_.slots_.push_back({view.buffer, view.layout.broadcast_to(lowering_.group.shape())});
+    epilogue_.slots_.push_back({view.buffer, view.layout.broadcast_to(lowering_.group.shape()),
+                                false, is_code(view.dtype)});
     return slot_of_[value.id()] = static_cast<int>(epilogue_.slots_.size()) - 1;
   }
 
@@ -122,7 +139,7 @@ class Epilogue::Compiler {
   }
 
   void emit(Node& node) {
-    Instruction instruction{node.op.as<Elementwise>()->function, 0, {}, 0};
+    Instruction instruction{lanes::function_of(node), node.op, 0, {}, 0};
     for (const Value input : node.inputs) {
       const int slot = instruction.operands[instruction.arity++] = slot_to_read(input);
       const bool last_read = is_inside(input) && --reads_left_[input.id()] == 0;
@@ -137,14 +154,15 @@ class Epilogue::Compiler {
     constexpr Index kLeastFloats = Index{1} << 19;
     for (int i = 0; const Slot& slot : epilogue_.slots_) {
       const bool streams = slot.buffer >= 0 && slot.buffer != epilogue_.target_ &&
-                           slot.rows.is_dense() && slot.rows.shape.product() >= kLeastFloats;
+                           !slot.has_codes && slot.rows.is_dense() &&
+                           slot.rows.shape.product() >= kLeastFloats;
       if (streams && epilogue_.streams_.size() < Streams().starts.size())
         epilogue_.streams_.push_back(i);
       ++i;
     }
     const auto& program = epilogue_.program_;
     const auto costly = std::ranges::find_if(program, [](const Instruction& i) {
-      return i.function >= Elementwise::of<fn::Sqrt>().function;
+      return i.function.map >= lanes::kFunction<fn::Sqrt>.map;
     });
     epilogue_.slowest_ = costly == program.end() ? 0 : costly - program.begin();
   }
@@ -153,8 +171,9 @@ class Epilogue::Compiler {
     const auto repeats = [&](int operand) {
       return epilogue_.slots_[instruction.operands[operand]].repeats;
     };
-    return instruction.function < fn::Linkable::size && !repeats(through) &&
-           (instruction.arity < 3 || (through == 0 && repeats(1) && repeats(2)));
+    const lanes::Function& function = instruction.function;
+    return function.link >= 0 && instruction.can_enter_at(through) &&
+           (instruction.arity < 3 || function.map < 0 || (repeats(1) && repeats(2)));
   }
 
   void link() {
@@ -207,11 +226,16 @@ class Epilogue::Compiler {
   Index temporaries_ = 0;
 };
 
-Epilogue::Epilogue(const Lowering& lowering, Tiles tiles, Value handed)
+Epilogue::Epilogue(const Lowering& lowering, Tiles tiles, const Passing& passing)
     : kernels_(&lowering.kernels) {
   Compiler compiler(*this, lowering);
   if (tiles == Tiles::by_channel) compiler.take_finish();
-  compiler.compile(tiles, handed);
+  compiler.compile(tiles, passing);
+}
+
+Matrix Epilogue::room(const Frame& frame, Index row, Interval columns) const {
+  if (target_ >= 0) return {target(frame), columns_};
+  return {frame.scratch_at(tile_) - row * columns.size() - columns.begin, columns.size()};
 }
 
 Finish Epilogue::finish(const Frame& frame, Index row, Index column) const {
@@ -223,7 +247,8 @@ Finish Epilogue::finish(const Frame& frame, Index row, Index column) const {
   return finish;
 }
 
-void Epilogue::apply(const Frame& frame, Interval rows, Interval columns, float* handed) const {
+void Epilogue::apply(const Frame& frame, Interval rows, Interval columns,
+                     const Matrix& handed) const {
   if (empty()) return;
   const Index width = std::min(columns.size(), piece_floats_);
   const Index height = piece_floats_ / width;
@@ -244,18 +269,22 @@ void Epilogue::apply(const Frame& frame, Interval positions, float* room) const 
     const Index width = std::min(columns_ - column, positions.end - at);
     const Index height = width == columns_ ? (positions.end - at) / columns_ : 1;
     apply(frame, {row, row + height}, {column, column + width},
-          room == nullptr ? nullptr : room - positions.begin);
+          {room == nullptr ? nullptr : room - positions.begin, columns_});
     at += width * height;
   }
 }
 
-void Epilogue::run_piece(const Frame& frame, Interval rows, Interval columns, float* handed) const {
+void Epilogue::run_piece(const Frame& frame, Interval rows, Interval columns,
+                         const Matrix& handed) const {
   const auto locate = [&](const Slot& slot) {
     if (slot.buffer == Slot::kTemporary) {
       return std::pair(frame.scratch_at(scratch_) + slot.rows.offset, columns.size());
     }
+    if (slot.buffer == Slot::kHanded)
+      return std::pair(handed.at(rows.begin, columns.begin), handed.row_stride);
     const Index offset = slot.rows.offset_of(rows.begin) + (slot.repeats ? 0 : columns.begin);
-    return std::pair((slot.buffer == Slot::kHanded ? handed : frame.start(slot.buffer)) + offset,
+    return std::pair(reinterpret_cast<float*>(frame.buffers[slot.buffer] +
+                                              offset * (slot.has_codes ? 1 : kWordBytes)),
                      slot.rows.strides.back());
   };
   Streams ahead;
@@ -288,18 +317,26 @@ void Epilogue::run(std::span<const Instruction> series, std::span<Operand> opera
   };
   if (is_seamless(out.operand()) && std::ranges::all_of(operands, is_seamless))
     out = {out.data, 0, 1, out.rows * out.columns};
-  if (series.size() == 1) return kernels_->map[series[0].function](operands.data(), out, ahead);
+  const int map = series[0].function.map;
+  if (series.size() == 1 && map >= 0) return kernels_->map[map](operands.data(), out, ahead);
 
   std::swap(operands[0], operands[entry_of(series[0])]);
   std::array<Link, kMostLinks> links;
+  Index count = 0;
   const Operand* next = &operands[1];
-  for (std::size_t i = 0; const Instruction& instruction : series) {
-    Link& link = links[i++];
-    link.function = instruction.function;
-    link.is_second = entry_of(instruction) == 1;
+  for (const Instruction& instruction : series) {
+    if (instruction.function == lanes::kFunction<lanes::Keep>) continue;
+    const auto* lookup = instruction.op.as<Lookup>();
+    Link& link =
+        links[count++] = {instruction.function.link,
+                          entry_of(instruction) == 1 && instruction.function.enters_either_way,
+                          {},
+                          lookup == nullptr ? nullptr : lookup->table.data()};
     for (int k = 1; k < instruction.arity; ++k) link.others[k - 1] = *next++;
   }
-  kernels_->run_series({operands[0], links.data(), std::ssize(series), out, ahead});
+  kernels_->run_series({operands[0], links.data(), count, out, ahead,
+                        slots_[series[0].operands[0]].has_codes,
+                        slots_[series.back().result].has_codes});
 }
 
 namespace {
@@ -325,7 +362,7 @@ class ElementwiseStep {
 
  private:
   /// Tasks start on cache lines, so that two threads never write to the same one.
-  static constexpr Index kLine = kCacheLine / sizeof(float);
+  static constexpr Index kLine = kCacheLine;
 
   Epilogue epilogue_;
   Index size_;

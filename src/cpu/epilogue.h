@@ -7,6 +7,14 @@
 
 namespace bitmill::cpu {
 
+/// Room for some of a matrix.
+struct Matrix {
+  float* origin = nullptr;  ///< Where its first element would be.
+  Index row_stride = 0;
+
+  float* at(Index row, Index column) const { return origin + row * row_stride + column; }
+};
+
 /// A group's elementwise operators, as a program that runs on each tile while it is hot.
 /// It sees the group's shape as a matrix, and runs one instruction, or one series of cheap ones, at
 /// a time over a few kilobytes.
@@ -20,17 +28,27 @@ class Epilogue {
     by_channel,
   };
 
-  /// Allocates the group's outputs. A prologue also computes `handed`, into room of its caller's.
-  Epilogue(const Lowering& lowering, Tiles tiles, Value handed = {});
+  /// Values that need not be stored whole.
+  struct Passing {
+    Value handed;  ///< A prologue computes this into room of its caller's.
+    /// If the root's result is not stored, it asks for `room` for at most this much at a time.
+    Index tile_floats = 0;
+  };
+
+  /// Allocates the group's outputs.
+  Epilogue(const Lowering& lowering, Tiles tiles, const Passing& passing);
+  Epilogue(const Lowering& lowering, Tiles tiles) : Epilogue(lowering, tiles, {}) {}
 
   /// Where the root writes its dense result.
   float* target(const Frame& frame) const { return frame.start(target_); }
+  /// The same for a root that gave `tile_floats`, and the tile from this row on.
+  Matrix room(const Frame& frame, Index row, Interval columns) const;
 
   /// For a tile that starts at this row and column.
   Finish finish(const Frame& frame, Index row, Index column) const;
 
   bool empty() const { return program_.empty(); }
-  void apply(const Frame& frame, Interval rows, Interval columns, float* handed = nullptr) const;
+  void apply(const Frame& frame, Interval rows, Interval columns, const Matrix& handed = {}) const;
   void apply(const Frame& frame, Interval positions, float* room = nullptr) const;
 
  private:
@@ -40,16 +58,22 @@ class Epilogue {
     static constexpr int kHanded = -2;
 
     int buffer = kTemporary;
-    Layout rows;           ///< Where each row starts. For a temporary, only the offset counts.
-    bool repeats = false;  ///< It is the same along a row.
+    Layout rows;             ///< Where each row starts. For a temporary, only the offset counts.
+    bool repeats = false;    ///< It is the same along a row.
+    bool has_codes = false;  ///< Its elements are bytes. Those of a temporary are always words.
   };
   struct Instruction {
-    int function;
+    lanes::Function function;
+    Op op;
     int arity;
     std::array<int, 3> operands;
     int result;
     /// Which operand is the result before, if nothing else needs that: it then stays in registers.
     int linked = -1;
+
+    bool can_enter_at(int operand) const {
+      return operand == 0 || (arity == 2 && (function.enters_either_way || op.commutes()));
+    }
   };
   /// A buffer, and a place in it.
   struct Address {
@@ -60,18 +84,17 @@ class Epilogue {
 
   /// The operand that a series takes its value from.
   int entry_of(const Instruction& instruction) const {
-    return instruction.linked >= 0
-               ? instruction.linked
-               : (instruction.arity == 2 && slots_[instruction.operands[0]].repeats ? 1 : 0);
+    if (instruction.linked >= 0) return instruction.linked;
+    return slots_[instruction.operands[0]].repeats && instruction.can_enter_at(1) ? 1 : 0;
   }
 
-  /// `handed` is where the whole of that value would start.
-  void run_piece(const Frame& frame, Interval rows, Interval columns, float* handed) const;
+  void run_piece(const Frame& frame, Interval rows, Interval columns, const Matrix& handed) const;
   void run(std::span<const Instruction> series, std::span<Operand> operands, Tile out,
            const Streams& ahead) const;
 
   const Kernels* kernels_;
-  int target_ = -1;
+  int target_ = -1;  ///< A buffer; or else the root writes at `tile_` in scratch.
+  Index tile_ = 0;
   Address bias_;
   Address residual_;
   Finish clamp_;

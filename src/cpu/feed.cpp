@@ -8,7 +8,7 @@ Feed::Feed(const Lowering& lowering) {
   const bool is_stored = prologue == nullptr || std::ranges::count(prologue->outputs, x) > 0;
   if (prologue != nullptr)
     prologue_.emplace(Lowering{*prologue, lowering.plan, lowering.kernels}, Epilogue::Tiles::flat,
-                      is_stored ? Value() : x);
+                      Epilogue::Passing{is_stored ? Value() : x});
   if (is_stored) stored_ = lowering.plan.dense(x);
 }
 

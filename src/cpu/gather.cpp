@@ -6,8 +6,8 @@ namespace {
 
 /// Most of a vocabulary's embeddings are never looked up, so they need not take memory. A row is
 /// read from the file on each use instead, which pays only if rows are many and long.
-bool should_stay_in_file(Value table, Index axis, Index row_bytes) {
-  return axis == 0 && table.constant() && table.constant()->is_external() && row_bytes >= 1024 &&
+bool should_stay_in_file(Value table, Index axis, Index row_length) {
+  return axis == 0 && table.constant() && table.constant()->is_external() && row_length >= 256 &&
          table.shape()[0] >= 8192;
 }
 
@@ -20,11 +20,11 @@ void lower_gather(const Lowering& lowering) {
   const View indices = plan.dense(lowering.input(1));
   const View y = plan.allocate(lowering.group.root->result());
   const Index count = gather.row_count(table.shape(), indices.shape());
-  const Index row_floats = y.shape().product() / count;
-  const auto rows = Partition::by_floats(count, row_floats);
+  const Index row_length = y.shape().product() / count;
+  const auto rows = Partition::by_floats(count, row_length);
 
-  const Index row_bytes = row_floats * Index{sizeof(float)};
-  if (should_stay_in_file(table, resolve_axis(gather.axis, table.rank()), row_bytes)) {
+  const Index row_bytes = row_length * size_of(table.dtype());
+  if (should_stay_in_file(table, resolve_axis(gather.axis, table.rank()), row_length)) {
     return plan.add_step("lookup", rows.pieces,
                          [=, x = table.constant()](const Frame& frame, Index task) {
                            const Tensor keys = frame.tensor(indices);

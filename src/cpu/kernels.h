@@ -1,4 +1,4 @@
-// The float32 kernels, as a table of functions for one instruction set. A kernel computes one tile;
+// The kernels, as a table of functions for one instruction set. A kernel computes one tile;
 // threads, blocking and memory are its caller's business.
 //
 // Every table gives the same bits. Vectors run across outputs, so that each output is one chain of
@@ -9,7 +9,9 @@
 #include <string_view>
 #include <vector>
 
+#include <cstdint>
 #include "core/arithmetic.h"
+#include "cpu/lanes.h"
 #include "ops/reducer.h"
 
 namespace bitmill::cpu {
@@ -17,26 +19,32 @@ namespace bitmill::cpu {
 /// A reduction sends element i to partial result i mod 16, and then folds those in halves.
 inline constexpr Index kPartials = 16;
 
+/// Kernels move words, whose pointers are to float whatever they hold.
+inline constexpr Index kWordBytes = 4;
+
 /// The cheap end of a layer, done while its sums are in registers: clamp(sum + bias + residual).
+/// For integers it is sum + bias - zero * weight_sums.
 struct Finish {
   const float* bias = nullptr;      ///< One for each column.
   const float* residual = nullptr;  ///< Laid out like the output.
   bool clamps = false;
   float low = 0;
   float high = 0;
+  const float* weight_sums = nullptr;  ///< One for each column, up to a whole vector.
+  std::int32_t zero = 0;               ///< The input's zero point.
 };
 
 /// A stretch of a row of the left matrix. A convolution's rows have one for each row of its window.
 struct Segment {
-  Index offset;
-  Index length;
+  Index offset;  ///< In bytes.
+  Index length;  ///< In words.
 };
 
 /// out[r][c] (+)= sum over k of rows[r][shift + k-th offset in the segments] * panel[k][c]
 struct PanelProduct {
-  const float* const* rows;
+  const void* const* rows;
   Index row_count;
-  Index shift;
+  Index shift;  ///< In bytes.
   const Segment* segments;
   Index segment_count;
   const float* panel;  ///< Each of its rows is `columns` rounded up to whole vectors.
@@ -51,9 +59,11 @@ struct PanelProduct {
 
 /// Some outputs along the last spatial axis of a depthwise convolution or a pool.
 struct WindowRow {
-  /// The window's taps along the other axes, as far as they fall inside the input.
+  /// The window's taps along the other axes, as far as they fall inside the input. An integer
+  /// convolution has them all, in whole bundles of `Dots::lines`, with the weights at the first of
+  /// each.
   struct Line {
-    const float* input;    ///< [width][channels]
+    const void* input;     ///< [width][channels]
     const float* weights;  ///< [kernel][channels]
   };
   const Line* lines;
@@ -67,6 +77,7 @@ struct WindowRow {
   Index before;
   Interval outputs;
   float* out;  ///< Output 0 of the row.
+  Index out_stride;
   Finish finish;
   const float* divisors = nullptr;  ///< For a mean: one for each output,
   float line_divisor = 1;           ///< times this.
@@ -117,9 +128,10 @@ struct Streams {
 
 /// A function of the value so far, and of `others`. A clamp's bounds are one number for each row.
 struct Link {
-  int function;    ///< Its place in fn::Linkable.
+  int function;    ///< Its place in lanes::Linked.
   bool is_second;  ///< Of two operands, the value so far is.
   std::array<Operand, 2> others;
+  const std::uint8_t* table;
 };
 
 /// out = links[count - 1](... links[0](first))
@@ -129,6 +141,8 @@ struct Series {
   Index count;
   Tile out;
   Streams ahead;
+  bool reads_codes = false;  ///< `first` has bytes for elements.
+  bool writes_codes = false;
 };
 
 struct SoftmaxOptions {
@@ -144,6 +158,43 @@ struct Strides {
   Index column;
 };
 
+/// Packs each column of a matrix of codes, less its zero point, into words.
+struct WordPacking {
+  const std::uint8_t* codes;
+  bool is_signed;
+  Index row_stride;
+  Index rows;
+  Index columns;
+  const std::int32_t* zeros;
+  Index bits;  ///< Of each code in a word: 4, 8 or 16.
+  float* out;
+  Index out_stride;
+  float* sums;  ///< If not null, each column's sum is added to it.
+};
+
+/// Turns some rows of a panel of such words into (code - zero) * scale. It makes whole words'
+/// worth.
+struct WordExpansion {
+  const float* words;
+  Index bits;
+  bool is_signed;
+  Index rows;
+  Index stride;
+  const float* zeros;
+  const float* scales;
+  float* out;
+};
+
+/// The kernels of one inner product.
+struct Dots {
+  Index per_word = 0;  ///< Elements of either side.
+  Index lines = 0;     ///< Of a depthwise window that share a word.
+  void (*multiply)(const PanelProduct&) = nullptr;
+  void (*depthwise)(const WindowRow&) = nullptr;
+};
+
+using CopyKernel = void (*)(const void* source, Strides from, void* target, Strides to, Index rows,
+                            Index columns);
 using MapKernel = void (*)(const Operand* operands, const Tile& out, const Streams& ahead);
 
 struct Kernels {
@@ -151,14 +202,17 @@ struct Kernels {
   Index lanes;
   Index panel_width;
 
-  void (*multiply)(const PanelProduct&);
-  void (*depthwise)(const WindowRow&);
+  Dots floats;
+  Dots pairs;  ///< int16 by int16.
+  Dots quads;  ///< uint8 by int8, if the CPU has that.
+  void (*pack_words)(const WordPacking&);
+  void (*expand_words)(const WordExpansion&);
   void (*pool)(const WindowRow&, Reducer);
+  void (*max_pool_codes)(const WindowRow&);
   Winograd winograd_2;
   Winograd winograd_4;
 
-  /// By place in fn::Vectorised.
-  std::array<MapKernel, fn::Vectorised::size> map;
+  std::array<MapKernel, lanes::Mapped::size> map;
   void (*run_series)(const Series&);
   void (*softmax)(const Operand& x, const Tile& out, const SoftmaxOptions&);
   void (*normalize)(const Operand& x, const Tile& out, float epsilon, bool centre);
@@ -167,21 +221,21 @@ struct Kernels {
   /// Row r of `out` is the sum over t of weights[r][t] * row sources[r][t] of `x`.
   void (*blend_rows)(const float* x, const Index* sources, const float* weights, Index taps,
                      const Tile& out);
-  /// Moves bits, so it serves any four-byte type.
-  void (*copy)(const float* source, Strides from, float* target, Strides to, Index rows,
-               Index columns);
+  CopyKernel copy;  ///< Of any four-byte type.
+  CopyKernel copy_codes;
+  CopyKernel widen_codes;  ///< To uint16.
 
   /// Does multiply-adds in registers alone, and returns how many.
   Index (*exercise)(Index rounds);
 
   template <class F>
   void apply(const Tile& out, std::array<Operand, F::arity> operands) const {
-    map[fn::Vectorised::index_of<F>()](operands.data(), out, {});
+    map[lanes::Mapped::index_of<F>()](operands.data(), out, {});
   }
 };
 
 /// Every table that this CPU can run, the widest last.
-std::vector<const Kernels*> runnable_kernels();
+const std::vector<Kernels>& runnable_kernels();
 
 /// The widest that BITMILL_ISA allows.
 const Kernels& select_kernels();

@@ -4,9 +4,10 @@
 
 namespace bitmill::cpu {
 
-Panels::Panels(const Kernels& kernels, Index depth, Index columns)
+Panels::Panels(const Kernels& kernels, Index depth, Index columns, Index spare_rows)
     : kernels_(&kernels),
       depth_(depth),
+      rows_(depth + spare_rows),
       columns_(columns),
       width_(round_up(Partition::at_most(columns, kernels.panel_width).longest(), kernels.lanes)) {}
 
@@ -24,7 +25,7 @@ void Panels::pack(const float* matrix, Strides strides, Index panel, float* pack
   clear_spare_columns(panel, packed);
 }
 
-void Panels::pack(const float* source, const Layout& layout, float* packed) const {
+void Panels::pack(const void* source, const Layout& layout, float* packed) const {
   const Index last = layout.rank() - 1;
   for (Index panel = 0; panel < count(); ++panel) {
     const Interval part = columns(panel);

@@ -4,20 +4,22 @@
 #include <string_view>
 #include <vector>
 
-#include "cpu/panels.h"
+#include "cpu/compressed.h"
+#include "cpu/layer.h"
 
 namespace bitmill::cpu {
 
 /// For each batch and group, a matrix whose rows are read in place, times packed panels.
 /// In the result, batches lie one under another, and groups side by side.
 struct Product {
-  int left = -1;                  ///< A buffer.
-  Layout rows;                    ///< Where each row starts, through all the batches.
+  Layer layer;
+  View left;                      ///< Where each row starts, through all the batches.
   std::vector<Segment> segments;  ///< What a row consists of.
   Index groups = 1;
-  Index group_shift = 0;  ///< From one group's part of a row to the next.
+  Index group_shift = 0;  ///< From one group's part of a row to the next, in bytes.
 
-  int right = -1;  ///< A buffer: for each batch, each group's panels.
+  int right = -1;                              ///< A buffer: for each batch, each group's panels.
+  std::optional<CompressedPanels> compressed;  ///< In place of that.
   Panels panels;
   Layout batches;  ///< Where each batch's panels start.
 };

@@ -58,7 +58,7 @@ struct Machine {
 
   Rows recur(const Rows& h, Index first, Index count) {
     const Tile out = temporary(count * hidden());
-    std::array<const float*, kTaskSamples> rows;
+    std::array<const void*, kTaskSamples> rows;
     for (Index r = 0; r < samples; ++r) rows[r] = h.operand.data + r * h.operand.row_stride;
     const Segment whole{0, hidden()};
     for (Index total = count * panels.count(), i = 0; i < total; ++i) {
@@ -66,7 +66,7 @@ struct Machine {
       const Index gate = turn / panels.count();
       const Index panel = turn % panels.count();
       const Index column = gate * hidden() + panels.columns(panel).begin;
-      kernels.multiply(
+      kernels.floats.multiply(
           {.rows = rows.data(),
            .row_count = samples,
            .shift = 0,
@@ -166,7 +166,7 @@ class RecurrentStep {
     const Index gates = op_.cell.gate_count();
     const Index count = op_.directions() * gates;
     return lowering.plan.packed(lowering.input(1), "recurrence", count * panels_.floats(),
-                                [=, panels = panels_](const float* source, float* target) {
+                                [=, panels = panels_](const void* source, float* target) {
                                   const Index hidden = panels.depth();
                                   for (Index i = 0; i < count; ++i) {
                                     const Layout gate{

@@ -56,7 +56,7 @@ class WinogradStep {
 
   void operator()(const Frame& frame, Index task) const {
     const Interval tiles = tiles_[task % tiles_.pieces];
-    std::array<const float*, kMaxRows> rows;
+    std::array<const void*, kMaxRows> rows;
     for (Index t = 0; t < tiles.size(); ++t) {
       float* const points = frame.scratch_at(inputs_) + t * channels_;
       transforms_->input(frame.start(x_.buffer), input_patch(tiles.begin + t), points,
@@ -69,10 +69,10 @@ class WinogradStep {
     for (Index panel = run.begin; panel < run.end; ++panel) {
       const Index stride = panels_.stride(panel);
       for (Index point = 0; point < points_; ++point) {
-        kernels_->multiply({
+        kernels_->floats.multiply({
             .rows = rows.data(),
             .row_count = tiles.size(),
-            .shift = point * input_stride_,
+            .shift = point * input_stride_ * kWordBytes,
             .segments = &channels,
             .segment_count = 1,
             .panel = frame.at(weights_) + panels_.offset(panel) + point * channels_ * stride,
@@ -92,11 +92,11 @@ class WinogradStep {
  private:
   /// Each panel becomes [points][channels][width].
   View pack_weights(const Lowering& lowering) const {
-    const Layout matrix = weights_by_tap(lowering.input(1).shape());
+    const Layout matrix = by_tap(Layout::dense(lowering.input(1).shape()));
     return lowering.plan.packed(
         lowering.input(1), fmt::format("winograd/{}", side_), panels_.floats(),
         [matrix, kernels = kernels_, transform = transforms_->weights, panels = panels_](
-            const float* source, float* target) {
+            const void* source, float* target) {
           const Index channels = matrix.shape[2];
           for (Index panel = 0; panel < panels.count(); ++panel) {
             const Interval filters = panels.columns(panel);

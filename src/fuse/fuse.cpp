@@ -1,5 +1,6 @@
 #include "fuse/fuse.h"
 #include <algorithm>
+#include "ops/codes.h"
 
 namespace bitmill {
 namespace {
@@ -9,31 +10,16 @@ namespace {
 /// put off, and so become part of a later one. Neither move can make a cycle.
 class Fuser {
  public:
-  explicit Fuser(const Graph& graph) : number_of_(graph) {}
+  Fuser(const Graph& graph, const std::vector<Node*>& schedule)
+      : uses_(count_uses(graph, schedule)), number_of_(graph), put_off_(graph) {
+    for (const Value output : graph.outputs) ++uses_[output];
+  }
 
-  void place(Node& node) {
-    std::size_t number = 0;
-    for (const Value input : node.inputs) {
-      if (input) number = std::max(number, number_of_[input]);
-    }
-    const bool is_simple = role_of(node) == Role::simple;
-    Refusal refusal = number == 0 ? Refusal::none : slots_[number].group.refuses(node);
-    // A root that joins takes the whole group as its prologue, which no earlier reader could wait
-    // for.
-    if (number > 0 && refusal == Refusal::none && !is_simple && slots_[number].is_read)
-      refusal = Refusal::reads_in_place;
-    const bool joins = number > 0 && refusal == Refusal::none;
-    if (joins) {
-      if (is_simple) gather_inputs(node, number);
-      slots_[number].group.add(node);
-    } else {
-      number = open_group(node, is_simple);
-      slots_[number].group.apart_because = refusal;
-    }
-    assign(node, number);
-    for (const Value input : node.inputs) {
-      if (input && number_of_[input] != number) slots_[number_of_[input]].is_read = true;
-    }
+  /// What widens codes waits for its reader, and joins that one's group. So the codes are stored.
+  void visit(Node& node) {
+    put_off_[node.result()] = length_of_widening(node);
+    if (put_off_[node.result()] == 0)
+      place(node, role_of(node) == Role::simple ? last_group_read(node) : 0);
   }
 
   std::vector<Group> groups() && {
@@ -45,6 +31,67 @@ class Fuser {
   }
 
  private:
+  static constexpr int kMostPutOff = 32;
+  /// As `earliest`: in a group that is not there yet.
+  static constexpr std::size_t kApart = -1;
+
+  /// How many operators lead from codes to this one; or 0 if it does not widen them for one reader.
+  int length_of_widening(Node& node) const {
+    if (role_of(node) != Role::simple || is_code(node.types[0].dtype) || uses_[node.result()] > 1)
+      return 0;
+    int length = 0;
+    for (const Value input : node.inputs) {
+      if (put_off_[input] > 0 || is_code(input.dtype())) {
+        length = std::max(length, put_off_[input] + 1);
+      } else if (!input.constant() && input.size() > 1) {
+        return 0;
+      }
+    }
+    return length <= kMostPutOff ? length : 0;
+  }
+
+  std::size_t last_group_read(const Node& node) const {
+    std::size_t number = 0;
+    for (const Value input : node.inputs) {
+      if (input)
+        number = std::max(number,
+                          put_off_[input] > 0 ? last_group_read(input.node()) : number_of_[input]);
+    }
+    return number;
+  }
+
+  /// Into group `earliest` or a later one.
+  void place(Node& node, std::size_t earliest) {
+    // For a root that computes its input as it goes, that work must make a group of its own.
+    const bool is_fed = role_of(node) == Role::root && streams_its_input(node);
+    for (const Value input : node.inputs) {
+      if (input && std::exchange(put_off_[input], 0) > 0)
+        place(input.node(), is_fed ? kApart : earliest);
+    }
+    const bool reads_codes = is_code(node.inputs[0].dtype());
+    const std::size_t number_read =
+        std::max(last_group_read(node), earliest == kApart ? 0 : earliest);
+    std::size_t number = earliest == kApart && reads_codes ? 0 : number_read;
+    const bool is_simple = role_of(node) == Role::simple;
+    Refusal refusal = number == 0 ? Refusal::none : slots_[number].group.refuses(node);
+    // A root that joins takes the whole group as its prologue, which no earlier reader could wait
+    // for.
+    if (number > 0 && refusal == Refusal::none && !is_simple && slots_[number].is_read)
+      refusal = Refusal::reads_in_place;
+    const bool joins = number > 0 && refusal == Refusal::none;
+    if (joins) {
+      if (is_simple) gather_inputs(node, number);
+      slots_[number].group.add(node);
+    } else {
+      number = open_group(node, is_simple && !(earliest == kApart && reads_codes));
+      slots_[number].group.apart_because = refusal;
+    }
+    assign(node, number);
+    for (const Value input : node.inputs) {
+      if (input && number_of_[input] != number) slots_[number_of_[input]].is_read = true;
+    }
+  }
+
   struct Slot {
     Group group;
     bool is_used = false;
@@ -92,7 +139,9 @@ class Fuser {
   }
 
   std::vector<Slot> slots_{1};  ///< Number 0 is for inputs and constants.
+  ValueMap<int> uses_;
   ValueMap<std::size_t> number_of_;
+  ValueMap<int> put_off_;  ///< For a widening that waits, its length.
 };
 
 /// A value is stored if it is read outside its own part of a group. Only a root gets its input from
@@ -126,9 +175,10 @@ std::vector<Group> with_outputs(const Graph& graph, std::vector<Group> groups) {
 }  // namespace
 
 std::vector<Group> fuse(const Graph& graph) {
-  Fuser fuser(graph);
-  for (Node* node : graph.schedule()) {
-    if (!node->is_leaf()) fuser.place(*node);
+  const std::vector<Node*> schedule = graph.schedule();
+  Fuser fuser(graph, schedule);
+  for (Node* node : schedule) {
+    if (!node->is_leaf()) fuser.visit(*node);
   }
   return with_outputs(graph, std::move(fuser).groups());
 }

@@ -1,6 +1,9 @@
 #include "fuse/group.h"
+#include "ops/codes.h"
 #include "ops/convolution.h"
 #include "ops/elementwise.h"
+#include "ops/indexing.h"
+#include "ops/movement.h"
 #include "ops/normalization.h"
 #include "ops/product.h"
 #include "ops/reduction.h"
@@ -14,29 +17,41 @@ bool is_one_of(const Op& op) {
   return ((op.as<Ops>() != nullptr) || ...);
 }
 
-/// Whether it takes its input in runs of neighbours, each of them once.
-bool streams_its_input(const Node& node) {
-  if (const auto* reduce = node.op.as<Reduce>())
-    return reduce->axes.back() - reduce->axes[0] + 1 == reduce->axes.size();
-  return is_one_of<Softmax, Normalize>(node.op);
+bool is_closed(const Group& group) { return role_of(group.first()) == Role::unfusable; }
+
+/// Between the types that a lane of 32 bits holds. Floats become codes by Quantize instead.
+bool fits_lanes(DType from, DType to) {
+  const auto is_word = [](DType dtype) { return dtype == DType::f32 || dtype == DType::i32; };
+  return is_code(to) ? from == DType::i32 : is_word(to) && (is_word(from) || is_code(from));
 }
 
-bool is_closed(const Group& group) { return role_of(group.first()) == Role::unfusable; }
+bool is_simple(const Node& node) {
+  const DType dtype = node.inputs[0].dtype();
+  if (const auto* conversion = node.op.as<Convert>()) return fits_lanes(dtype, conversion->to);
+  const auto* function = node.op.as<Elementwise>();
+  if (function == nullptr) return is_one_of<Lookup, FlipSign>(node.op);
+  const bool has_varied_bounds = *function == Elementwise::of<fn::Clamp>() &&
+                                 node.inputs[1].size() + node.inputs[2].size() > 2;
+  return function->is_vectorised(dtype) && !(dtype == DType::i32 && has_varied_bounds);
+}
 
 }  // namespace
 
 Role role_of(const Node& node) {
-  if (!is_float_work(node)) return Role::unfusable;
-  if (const auto* elementwise = node.op.as<Elementwise>())
-    return elementwise->is_vectorised() ? Role::simple : Role::unfusable;
-  return is_one_of<Convolution, MatMul, Pool, Reduce, Resample, Softmax, Normalize>(node.op)
-             ? Role::root
-             : Role::unfusable;
+  if (is_simple(node)) return Role::simple;
+  const bool is_root = is_one_of<Convolution, MatMul, Pool, Reduce, Resample, Softmax, Normalize,
+                                 IntegerConvolution, IntegerMatMul, CompressedMatMul>(node.op);
+  return is_root && is_kernel_work(node) ? Role::root : Role::unfusable;
 }
 
-bool is_float_work(const Node& node) {
-  return node.types[0].dtype == DType::f32 && node.inputs[0].dtype() == DType::f32 &&
-         std::ranges::all_of(node.inputs, [](Value input) { return !input || input.size() > 0; });
+bool is_kernel_work(const Node& node) {
+  if (std::ranges::any_of(node.inputs, [](Value input) { return input && input.size() == 0; }))
+    return false;
+  const DType dtype = node.inputs[0].dtype();
+  if (!is_code(dtype)) return dtype == DType::f32 && node.types[0].dtype == DType::f32;
+  if (const auto* pool = node.op.as<Pool>())
+    return dtype == DType::u8 && pool->reducer == Reducer::max;
+  return is_one_of<IntegerConvolution, IntegerMatMul, Concat, Pad, Gather>(node.op);
 }
 
 std::string_view to_string(Refusal refusal) {
@@ -90,6 +105,12 @@ Refusal Group::refuses(const Group& other) const {
 void Group::absorb(Group other) {
   if (other.root != nullptr) std::swap(*this, other);
   epilogue.insert(epilogue.end(), other.epilogue.begin(), other.epilogue.end());
+}
+
+bool streams_its_input(const Node& node) {
+  if (const auto* reduce = node.op.as<Reduce>())
+    return reduce->axes.back() - reduce->axes[0] + 1 == reduce->axes.size();
+  return is_one_of<Softmax, Normalize>(node.op);
 }
 
 }  // namespace bitmill

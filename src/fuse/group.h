@@ -14,9 +14,12 @@ enum class Role {
 
 Role role_of(const Node& node);
 
-/// Whether a node is one for the float32 kernels: it maps float32 to float32, and no input is
-/// empty.
-bool is_float_work(const Node& node);
+/// Whether a node has types that kernels take, which are float32 and for some operators codes, and
+/// no empty input.
+bool is_kernel_work(const Node& node);
+
+/// Whether a root takes its input in runs of neighbours, each of them once.
+bool streams_its_input(const Node& node);
 
 /// Why operators cannot share a step.
 enum class Refusal {

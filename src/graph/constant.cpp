@@ -28,14 +28,19 @@ std::vector<Tensor> load_all(const std::vector<ConstantPtr>& constants) {
 
 }  // namespace
 
-Constant::Constant(const TensorType& type) : type_(type), hash_(std::hash<const void*>{}(this)) {}
+Constant::Constant(const TensorType& type)
+    : type_(type),
+      hash_(std::hash<const void*>{}(this)),
+      is_from_codes_(type.dtype == DType::u8 || type.dtype == DType::i8) {}
+
+void Constant::hold(Tensor elements) {
+  elements_ = std::move(elements);
+  if (is_small()) hash_ = std::hash<std::string_view>{}(as_text(*elements_));
+}
 
 ConstantPtr Constant::of(Tensor tensor) {
   std::shared_ptr<Constant> constant(new Constant(tensor.type()));
-  constant->elements_ = std::move(tensor);
-  if (constant->is_small()) {
-    constant->hash_ = std::hash<std::string_view>{}(as_text(*constant->elements_));
-  }
+  constant->hold(std::move(tensor));
   return constant;
 }
 
@@ -51,17 +56,25 @@ std::vector<ConstantPtr> Constant::fold(const Op& op, const std::vector<Constant
   int steps = 1;
   std::size_t hash = op.hash();
   bool small = types[0].size() <= kSmall;
+  bool is_from_codes = false;
   for (const ConstantPtr& input : inputs) {
     if (!input) continue;
     steps += input->steps_;
     hash = hash_combine(hash, input->hash_);
     small = small && input->elements_;
+    is_from_codes = is_from_codes || input->is_from_codes_;
   }
-  if (!small && types.size() == 1 && steps <= kMaxSteps) {
+  if ((!small || is_from_codes) && types.size() == 1 && steps <= kMaxSteps) {
     std::shared_ptr<Constant> constant(new Constant(types[0]));
     constant->recipe_ = {op, inputs};
     constant->steps_ = steps;
     constant->hash_ = hash;
+    constant->is_from_codes_ |= is_from_codes;
+    if (small) {
+      const Tensor elements(types[0]);
+      constant->load_into(elements);
+      constant->hold(elements);
+    }
     return {constant};
   }
 

@@ -20,6 +20,11 @@ class Constant {
   /// Fills its second argument with the elements' bytes from the first on.
   using Reader = std::function<void(Index, std::span<std::byte>)>;
 
+  struct Recipe {
+    Op op;
+    std::vector<ConstantPtr> inputs;
+  };
+
   static ConstantPtr of(Tensor tensor);
   /// `read` is called each time that the elements are needed.
   static ConstantPtr stored(const TensorType& type, Reader read, bool is_external = false);
@@ -28,6 +33,10 @@ class Constant {
                                        const std::vector<TensorType>& types);
 
   const TensorType& type() const { return type_; }
+
+  /// How it is made. A small constant remembers that only if it comes from 8-bit integers, so that
+  /// rules can find the codes behind quantized weights of any size.
+  const std::optional<Recipe>& recipe() const { return recipe_; }
 
   Tensor load() const;
   /// The same, into memory of the caller's.
@@ -48,12 +57,8 @@ class Constant {
   std::size_t hash() const { return hash_; }
 
  private:
-  struct Recipe {
-    Op op;
-    std::vector<ConstantPtr> inputs;
-  };
-
   explicit Constant(const TensorType& type);
+  void hold(Tensor elements);
   bool is_small() const { return elements_ && type_.size() <= kSmall; }
 
   TensorType type_;
@@ -61,6 +66,7 @@ class Constant {
   mutable std::optional<Tensor> elements_;
   Reader read_;
   bool is_external_ = false;
+  bool is_from_codes_ = false;
   std::optional<Recipe> recipe_;
   int steps_ = 0;  ///< Operators that `load` evaluates.
 };

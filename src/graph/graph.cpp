@@ -165,7 +165,9 @@ Value make(const Op& op, Values inputs) {
   return graph.add(op, std::move(inputs)).front();
 }
 
-bool is_derived(Value value) { return value.node().op.is_view() || is_narrowed(value); }
+bool is_derived(Value value) {
+  return value.node().op.is_view() || value.node().op.kind()->relabels || is_narrowed(value);
+}
 
 std::vector<std::string> output_taps(Graph& graph) {
   if (graph.taps.empty()) return {};

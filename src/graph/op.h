@@ -22,6 +22,7 @@
 //                                               (-1 is the last)
 //   static constexpr bool computes;             it does arithmetic, which for float16 is done in
 //                                               float32
+//   static constexpr bool relabels;             its result only names each value of its input anew
 //   int result_count() const;                   if it is not 1
 //   bool commutes() const;                      its two inputs may swap
 //   std::string_view label() const;             a closer name than `name`, for people
@@ -63,6 +64,7 @@ class Op {
     std::string_view name;
     int first_known_input = std::numeric_limits<int>::max();
     bool computes = false;
+    bool relabels = false;
     std::vector<Tensor> (*run)(const void*, std::span<const Tensor>, const Runner&) = nullptr;
     std::vector<TensorType> (*infer)(const void*, std::span<const Value>) = nullptr;
     Values (*expand)(const void*, std::span<const Value>) = nullptr;
@@ -186,6 +188,7 @@ constexpr Op::Kind describe() {
   Op::Kind kind{T::name};
   if constexpr (requires { T::first_known_input; }) kind.first_known_input = T::first_known_input;
   if constexpr (requires { T::computes; }) kind.computes = T::computes;
+  if constexpr (requires { T::relabels; }) kind.relabels = T::relabels;
   if constexpr (requires { &T::run; }) {
     kind.run = [](const void* op, std::span<const Tensor> inputs, const Runner& runner) {
       return std::vector<Tensor>{spread(&T::run, op, inputs, runner)};

@@ -35,13 +35,17 @@ Value dilate(Value x, Index axis, Index dilation) {
 TensorType Convolution::infer(Value x, Value weights) const {
   require_same_dtype(x, weights);
   require_number(x.dtype());
+  return {x.dtype(), result_shape(x, weights)};
+}
+
+Shape Convolution::result_shape(Value x, Value weights) const {
   require_rank(x, 3);
   require(weights.rank() == x.rank() && groups > 0 && weights.shape()[0] % groups == 0 &&
               Dims{weights.shape()[1], groups}.product() == x.shape().back(),
           "weights {} in {} groups do not fit {} channels and {} spatial axes", weights.shape(),
           groups, x.shape().back(), x.rank() - 2);
   const Dims output = geometry(x.shape(), weights.shape()).output;
-  return {x.dtype(), image_shape(x.shape()[0], output, weights.shape()[0])};
+  return image_shape(x.shape()[0], output, weights.shape()[0]);
 }
 
 void Convolution::evaluate(const Tensor& x, const Tensor& weights, const Tensor& y) const {

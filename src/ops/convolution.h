@@ -19,6 +19,8 @@ struct Convolution {
     return window.resolve(x, weights.from(2));
   }
 
+  Shape result_shape(Value x, Value weights) const;
+
   TensorType infer(Value x, Value weights) const;
   void evaluate(const Tensor& x, const Tensor& weights, const Tensor& y) const;
   Index macs(Value /*x*/, Value weights, const Shape& y) const {

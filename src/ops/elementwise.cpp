@@ -3,6 +3,7 @@
 #include <array>
 
 #include "core/dispatch.h"
+#include "ops/codes.h"
 #include "ops/notation.h"
 
 namespace bitmill {
@@ -14,6 +15,10 @@ constexpr bool takes(Domain domain, DType dtype) {
   switch (domain) {
     case Domain::float32:
       return dtype == DType::f32;
+    case Domain::int32:
+      return dtype == DType::i32;
+    case Domain::words:
+      return dtype == DType::f32 || dtype == DType::i32;
     case Domain::floats:
       return is_float(dtype) && is_number(dtype);
     case Domain::integers:
@@ -129,6 +134,13 @@ DType common_type(const Promote& op, Value a, Value b) {
 
 std::string_view Elementwise::label() const { return kDefinitions[function].name; }
 
+bool Elementwise::is_vectorised(DType dtype) const {
+  if (dtype == DType::f32) return function < fn::Vectorised::size || *this == of<fn::Quantize>();
+  return dtype == DType::i32 && []<class... F>(Elementwise op, fn::List<F...>) {
+    return ((op == of<F>()) || ...);
+  }(*this, fn::VectorisedOnIntegers{});
+}
+
 bool Elementwise::commutes() const { return kDefinitions[function].commutes; }
 
 TensorType Elementwise::infer(std::span<const Value> operands) const {
@@ -170,7 +182,10 @@ void Select::evaluate(const Tensor& condition, const Tensor& yes, const Tensor& 
   });
 }
 
-Value ConvertLike::expand(Value x, Value model) const { return convert(x, model.dtype()); }
+Value ConvertLike::expand(Value x, Value model) const {
+  return is_implied && is_16_bit_float(model.dtype()) ? make(Convert{model.dtype(), true}, {x})
+                                                      : convert(x, model.dtype());
+}
 
 Values Promote::expand(Value a, Value b) const {
   const DType common = common_type(*this, a, b);
@@ -202,7 +217,8 @@ Value FloorDivide::expand(Value a, Value b) const {
 bool is_pointwise(const Op& op) {
   // Views already pass an implied conversion, in the other direction.
   if (const auto* conversion = op.as<Convert>()) return !conversion->is_implied;
-  return op.as<Elementwise>() != nullptr || op.as<Select>() != nullptr;
+  return op.as<Elementwise>() != nullptr || op.as<Select>() != nullptr ||
+         op.as<Lookup>() != nullptr;
 }
 
 }  // namespace bitmill

@@ -19,7 +19,7 @@ struct Elementwise {
   }
   bool operator==(const Elementwise&) const = default;
 
-  bool is_vectorised() const { return function < fn::Vectorised::size; }
+  bool is_vectorised(DType dtype) const;
   std::string_view label() const;
   bool commutes() const;
 
@@ -39,6 +39,8 @@ struct Select {
 /// Converts `x` to the element type of `model`.
 struct ConvertLike {
   static constexpr std::string_view name = "ConvertLike";
+  bool is_implied = false;  ///< See Convert.
+  BITMILL_ATTRIBUTES(is_implied);
 
   Value expand(Value x, Value model) const;
 };

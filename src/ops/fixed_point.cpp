@@ -67,28 +67,41 @@ Index reciprocal_of_one_plus(Index x) {
   return saturated(2 * guess);
 }
 
+/// One number, or else a list.
+Value words(Value beside, const std::vector<std::int32_t>& numbers) {
+  return beside.graph().constant(
+      Tensor::of(numbers.size() == 1 ? Shape() : Shape{std::ssize(numbers)}, numbers));
+}
+
 Value rescale(Value x, const std::vector<Multiplier>& multipliers) {
-  std::vector<Index> mantissas;
-  std::vector<Index> lefts;
-  std::vector<Index> rights;
+  std::vector<std::int32_t> mantissas;
+  std::vector<std::int32_t> raises;
+  std::vector<std::int32_t> shifts;
   for (const Multiplier& multiplier : multipliers) {
-    mantissas.push_back(multiplier.mantissa);
-    lefts.push_back(std::max(multiplier.exponent, 0));
-    rights.push_back(std::max(-multiplier.exponent, 0));
+    mantissas.push_back(static_cast<std::int32_t>(multiplier.mantissa));
+    raises.push_back(1 << std::max(multiplier.exponent, 0));
+    shifts.push_back(std::max(-multiplier.exponent, 0));
   }
-  const auto up = function_of<fn::ShiftLeft>;
-  const auto down = function_of<fn::ShiftRight>;
-  const Value right = integers(x, rights);
-  const Value product =
-      down(convert(x, DType::i64) * up(integers(x, mantissas), integers(x, lefts)) + kOne / 2, 31);
-  const Value nudge = up(1, right) / 2 + down(product, 63) * minimum(right, 1);
-  return convert(down(product + nudge, right), DType::i32);
+  if (std::ranges::max(raises) > 1) x = x * words(x, raises);
+  x = function_of<fn::MultiplyHigh>(x, words(x, mantissas));
+  return std::ranges::max(shifts) > 0 ? function_of<fn::RoundingShift>(x, words(x, shifts)) : x;
 }
 
 }  // namespace
 
 Value rescale(Value x, const std::vector<double>& factors) {
   return rescale(x, std::vector<Multiplier>(factors.begin(), factors.end()));
+}
+
+Value rescale_once(Value x, const std::vector<double>& factors) {
+  std::vector<std::int32_t> lows;
+  std::vector<std::int32_t> highs;
+  for (const double factor : factors) {
+    const auto [low, high] = std::bit_cast<std::array<std::int32_t, 2>>(factor);
+    lows.push_back(low);
+    highs.push_back(high);
+  }
+  return function_of<fn::MultiplyByFloat64>(x, words(x, lows), words(x, highs));
 }
 
 Value FixedPointMean::expand(Value sums, Value x) const {

@@ -12,6 +12,9 @@ namespace bitmill {
 /// with ties up, and after the shift by e, with ties away from zero.
 Value rescale(Value x, const std::vector<double>& factors);
 
+/// The same in float64, with one rounding.
+Value rescale_once(Value x, const std::vector<double>& factors);
+
 /// `rescale` by `factor` over the number of elements of `x` that went into each of `sums`.
 struct FixedPointMean {
   static constexpr std::string_view name = "FixedPointMean";

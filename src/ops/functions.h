@@ -17,8 +17,19 @@ namespace bitmill::fn {
 
 using namespace math;  // NOLINT(google-build-using-namespace): the notation of this file.
 
-/// The element types that a function takes. All its operands have the same one.
-enum class Domain { float32, floats, integers, numbers, booleans, bits, numbers_and_booleans };
+/// The element types that a function takes. All its operands have the same one. Words are
+/// float32 and int32.
+enum class Domain {
+  float32,
+  int32,
+  words,
+  floats,
+  integers,
+  numbers,
+  booleans,
+  bits,
+  numbers_and_booleans
+};
 
 template <int Arity, Domain Takes = Domain::numbers>
 struct Function {
@@ -481,6 +492,52 @@ struct ShiftRight : Function<2, Domain::integers> {
   }
 };
 
+// Quantization.
+
+/// round(x) + zero as a uint8, which saturates. Ties go to even, and NaN to 0. `zero` is a uint8 in
+/// the type of x.
+struct Quantize : Function<2, Domain::words> {
+  static constexpr std::string_view name = "Quantize";
+  template <class V>
+  static auto apply(V x, V zero) {
+    return as_byte(to_whole(smaller(larger(x, -zero), V(255) - zero)) + to_whole(zero));
+  }
+};
+
+/// x * m / 2^31, with ties up.
+struct MultiplyHigh : Function<2, Domain::int32> {
+  static constexpr std::string_view name = "MultiplyHigh";
+  template <class V>
+  static V apply(V x, V m) {
+    return multiply_high(x, m);
+  }
+};
+
+/// x / 2^count, with ties away from zero. The count is taken modulo 32.
+struct RoundingShift : Function<2, Domain::int32> {
+  static constexpr std::string_view name = "RoundingShift";
+  template <class V>
+  static V apply(V x, V count) {
+    const V bits = count & 31;
+    const V mask = (V(1) << bits) - 1;
+    return (x >> bits) - (((mask >> 1) - (x >> 31) - (x & mask)) >> 31);
+  }
+};
+
+/// x times the float64 with these two halves, with ties away from zero. It saturates.
+struct MultiplyByFloat64 : Function<3, Domain::int32> {
+  static constexpr std::string_view name = "MultiplyByFloat64";
+  template <class V>
+  static V apply(V x, V low, V high) {
+    const auto one = [](std::int32_t number, std::uint32_t low_bits, std::uint32_t high_bits) {
+      const double y = number * std::bit_cast<double>(std::uint64_t{high_bits} << 32 | low_bits);
+      const double nudged = y + copysign(0.49999999999999994, y);
+      return static_cast<std::int32_t>(smaller(larger(nudged, -0x1p31), 0x1p31 - 1));
+    };
+    return lane_by_lane(one, x, low, high);
+  }
+};
+
 template <class... F>
 struct List {
   static constexpr int size = sizeof...(F);
@@ -488,12 +545,17 @@ struct List {
   template <class... G>
   using With = List<F..., G...>;
 
+  /// -1 if it is not in the list.
+  template <class Wanted>
+  static constexpr int find() {
+    int index = 0;
+    return ((std::is_same_v<F, Wanted> || (++index, false)) || ...) ? index : -1;
+  }
+
   template <class Wanted>
   static constexpr int index_of() {
-    static_assert((std::is_same_v<F, Wanted> || ...), "not in the list");
-    int index = 0;
-    static_cast<void>(((std::is_same_v<F, Wanted> || (++index, false)) || ...));
-    return index;
+    static_assert(find<Wanted>() >= 0, "not in the list");
+    return find<Wanted>();
   }
 };
 
@@ -505,8 +567,13 @@ using Vectorised = Linkable::With<Sign, Floor, Round, NanToZero, PRelu, LessMask
                                   Sqrt, Sin, Cos, Exp, Log, Log1p, Erf, Tanh, Gelu, TanhGelu,
                                   Sigmoid, Swish, HardSwish, SoftPlus, Elu>;
 
+/// These have int32 vector forms. Quantize has one for float32 too.
+using VectorisedOnIntegers =
+    List<Add, Subtract, Multiply, Clamp, Quantize, MultiplyHigh, RoundingShift, MultiplyByFloat64>;
+
 using All = Vectorised::With<Mod, FloorMod, Power, Tan, Asin, Acos, Atan, Sinh, Cosh, Asinh, Acosh,
                              Atanh, Expm1, BitwiseAnd, BitwiseOr, BitwiseXor, BitwiseNot, ShiftLeft,
-                             ShiftRight, Equal, Less, LessEqual, IsNaN, And, Or, Not>;
+                             ShiftRight, Equal, Less, LessEqual, IsNaN, And, Or, Not, Quantize,
+                             MultiplyHigh, RoundingShift, MultiplyByFloat64>;
 
 }  // namespace bitmill::fn

@@ -10,7 +10,9 @@
 #include <limits>
 #include <type_traits>
 
+#include <concepts>
 #include <numbers>
+#include "core/arithmetic.h"
 #include "ops/series.h"
 
 namespace bitmill::math {
@@ -71,6 +73,24 @@ inline float mul_add(float a, float b, float c) {
     return std::fma(a, b, c);
   }
   return static_cast<float>(sum);
+}
+
+/// The nearest int32, which must exist. Ties go to even.
+inline std::int32_t to_whole(float x) { return static_cast<std::int32_t>(rint(x)); }
+inline std::int32_t to_whole(std::int32_t x) { return x; }
+/// Toward zero. It saturates, and takes NaN as 0.
+inline std::int32_t truncated(float x) { return narrow<std::int32_t>(x); }
+inline float to_real(std::int32_t x) { return static_cast<float>(x); }
+inline std::uint8_t as_byte(std::int32_t x) { return static_cast<std::uint8_t>(x); }
+
+inline std::int32_t multiply_high(std::int32_t a, std::int32_t b) {
+  return static_cast<std::int32_t>((std::int64_t{a} * b + (1 << 30)) >> 31);
+}
+
+/// `function` in each lane: for what has no vector form of its own.
+template <std::same_as<std::int32_t>... T>
+std::int32_t lane_by_lane(auto function, T... operands) {
+  return function(operands...);
 }
 
 /// The float whose sign and exponent fields are the low nine bits of `x`.

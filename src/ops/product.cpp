@@ -8,15 +8,12 @@
 #include "ops/reducer.h"
 
 namespace bitmill {
-namespace {
 
 Shape product_shape(const Shape& a, const Shape& b) {
   require(a.size() >= 2 && b.size() >= 2 && a.back() == b[b.size() - 2], "cannot multiply {} by {}",
           a, b);
   return broadcast_shapes(batch_of(a), batch_of(b)) + Shape{a[a.size() - 2], b.back()};
 }
-
-}  // namespace
 
 TensorType MatMul::infer(Value a, Value b) const {
   require_same_dtype(a, b);

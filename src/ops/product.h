@@ -46,4 +46,7 @@ inline Layout over_batch(const Layout& matrices, const Shape& batch) {
   return matrices.broadcast_to(batch + matrices.shape.from(matrices.rank() - 2));
 }
 
+/// Throws unless the two can be multiplied.
+Shape product_shape(const Shape& a, const Shape& b);
+
 }  // namespace bitmill

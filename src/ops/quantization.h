@@ -16,6 +16,25 @@ struct SpreadOver {
   Value expand(Value parameter, Value x) const;
 };
 
+/// Index i along `axis` of the result is index i / block of the input.
+struct Repeat {
+  static constexpr std::string_view name = "Repeat";
+  Index axis = 0;
+  Index block = 1;
+  Index extent = 0;
+  BITMILL_ATTRIBUTES(axis, block, extent);
+
+  TensorType infer(Value x) const;
+  Value expand(Value x) const;
+};
+
+/// x - zero_point as int32, which is exact. The zero point may be null.
+struct Centre {
+  static constexpr std::string_view name = "Centre";
+
+  Value expand(Value x, Value zero_point) const;
+};
+
 /// round(x) + zero_point, saturated to the zero point's type. Ties go to even.
 struct RoundToGrid {
   static constexpr std::string_view name = "RoundToGrid";
@@ -42,7 +61,9 @@ struct RoundToHalf {
   void evaluate(const Tensor& x, const Tensor& y) const;
 };
 
-/// x - zero_point as int32, which is exact. The zero point may be null.
-Value centred(Value x, Value zero_point);
+inline Value centred(Value x, Value zero_point) { return make(Centre{}, {x, zero_point}); }
+
+/// How many bits the elements of an 8-bit tensor had in their file.
+Index stored_bits(Value codes);
 
 }  // namespace bitmill

@@ -124,6 +124,10 @@ View PlanBuilder::dense_copy(const View& source) {
   return copy;
 }
 
+View PlanBuilder::with_slack(const View& source) {
+  return plan_.buffers[source.buffer].home == Buffer::Home::arena ? source : dense_copy(source);
+}
+
 View PlanBuilder::packed(Value weights, std::string layout, Index floats,
                          const Weights::Pack& pack) {
   const TensorType type{DType::f32, {floats}};

@@ -42,6 +42,8 @@ class PlanBuilder {
   /// The value with neighbours along its last axis next to each other.
   View dense_rows(Value value);
   View dense_copy(const View& source);
+  /// The same elements, where up to a cache line past their end may be read.
+  View with_slack(const View& source);
 
   /// Weights in a kernel's own layout. A constant is packed once for all plans (see
   /// `Weights::packed`), and any other value on every run.

@@ -21,7 +21,8 @@ class Executor::Workspace {
 
   void prepare(const Plan& plan, std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
     plan_ = &plan;
-    const Index bytes = plan.arena_bytes + plan.scratch_bytes * std::ssize(cursors_);
+    const Index bytes =
+        plan.arena_bytes + plan.scratch_bytes * std::ssize(cursors_) + kCacheLine;  // And slack.
     if (bytes > capacity_) {
       // Once shapes are seen to vary, leave room to grow: it is free until it is touched.
       const Index capacity = memory_ ? bytes + kRoomToGrow : bytes;

@@ -43,10 +43,13 @@ struct Frame {
   T* scratch_at(Index byte) const {
     return reinterpret_cast<T*>(scratch + byte);
   }
+  /// An element of the view's buffer, whatever its type.
+  std::byte* element(const View& view, Index position) const {
+    return buffers[view.buffer] + position * size_of(view.dtype);
+  }
   /// A dense view as a tensor that owns nothing.
   Tensor tensor(const View& view) const {
-    return {{view.dtype, view.shape()},
-            buffers[view.buffer] + view.layout.offset * size_of(view.dtype)};
+    return {{view.dtype, view.shape()}, element(view, view.layout.offset)};
   }
 };
 

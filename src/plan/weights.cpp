@@ -20,7 +20,7 @@ std::shared_ptr<const Tensor> Weights::packed(const ConstantPtr& constant, std::
                                               const TensorType& type, const Pack& pack) {
   return find_or_make({constant, std::move(layout)}, [&] {
     Tensor copy = slab_.allocate(type);
-    pack(constant->load().data<float>(), copy.data<float>());
+    pack(constant->load().raw(), copy.data<float>());
     return copy;
   });
 }

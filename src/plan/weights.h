@@ -14,7 +14,7 @@ namespace bitmill {
 /// long as some plan holds it.
 class Weights {
  public:
-  using Pack = std::function<void(const float* plain, float* packed)>;
+  using Pack = std::function<void(const void* plain, float* packed)>;
 
   std::shared_ptr<const Tensor> plain(const ConstantPtr& constant);
 

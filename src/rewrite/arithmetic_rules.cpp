@@ -74,8 +74,7 @@ Rules arithmetic_rules() {
   const auto sum = any<Reduce>(real);
   const auto gather_one = any<Gather>(x, number);
   Rules rules = {
-      rule("uniform-constant-as-scalar", any_pointwise(),
-           [](const Match& m) { return with_scalars(m.root()); }),
+      rule("uniform-constant-as-scalar", any_pointwise(), with_scalars),
       rule("drop-times-one", x * 1, x),
       rule("drop-divide-by-one", x / 1, x),
       rule("square", power(x, 2), x * x),

@@ -156,11 +156,9 @@ Rules layout_rules() {
           .when([=](const Match& m) { return moves_nothing(m[x].shape(), m[transposed].order); }),
       rule("drop-lone-concat", any<Concat>(x), x),
 
-      rule("sink-broadcast-past-pointwise", any_pointwise(),
-           [](const Match& m) { return sink_broadcast(m.root()); }),
+      rule("sink-broadcast-past-pointwise", any_pointwise(), sink_broadcast),
       rule("sink-pad-past-pointwise", any_pointwise(), sink_pad),
-      rule("sink-reshape-past-pointwise", any_pointwise(),
-           [](const Match& m) { return sink_reshape(m.root()); }),
+      rule("sink-reshape-past-pointwise", any_pointwise(), sink_reshape),
       rule("sink-transpose-past-pointwise", any_pointwise(),
            [](const Match& m) {
              return sink_transpose(m.root(), [&](const Dims&) { return m.root().node().op; });

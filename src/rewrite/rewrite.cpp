@@ -168,8 +168,8 @@ class Sweep {
 const Rules& all_rules() {
   static const Rules kRules = [] {
     Rules all;
-    for (const Rules& rules :
-         {arithmetic_rules(), recognition_rules(), folding_rules(), layout_rules()}) {
+    for (const Rules& rules : {arithmetic_rules(), layer_rules(), code_rules(), recognition_rules(),
+                               folding_rules(), layout_rules()}) {
       all.insert(all.end(), rules.begin(), rules.end());
     }
     return all;

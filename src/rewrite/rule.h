@@ -33,6 +33,12 @@ inline Rule rule(std::string_view name, Pattern pattern, const Pattern& result) 
   return {name, std::move(pattern), [result](const Match& match) { return match.build(result); }};
 }
 
+/// `replace` gets the value that the pattern matched.
+inline Rule rule(std::string_view name, Pattern pattern, Value (*replace)(Value)) {
+  return {name, std::move(pattern),
+          [replace](const Match& match) { return replace(match.root()); }};
+}
+
 using Rules = std::vector<Rule>;
 
 /// Cancels reshapes and transposes, and sinks them toward the outputs until they meet.
@@ -41,6 +47,10 @@ Rules layout_rules();
 Rules arithmetic_rules();
 /// Folds scales, pads, gates and shuffles into the layers beside them.
 Rules folding_rules();
+/// Puts layers with quantized operands on their codes.
+Rules layer_rules();
+/// Keeps activations as codes between layers.
+Rules code_rules();
 /// Recognises what exporters spell out: activations, norms and attention.
 Rules recognition_rules();
 

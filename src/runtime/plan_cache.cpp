@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include "cpu/backend.h"
+#include "fuse/widening.h"
 #include "rewrite/float16.h"
+#include "rewrite/quantized_form.h"
 
 namespace bitmill {
 
@@ -62,9 +64,11 @@ CompiledStage PlanCache::compile(const Source& source, std::span<const Tensor> i
   const Stage stage = specialise(source, inputs);
   Graph& graph = *stage.graph;
   CompiledStage compiled{.sequel = stage.sequel, .outline = Outline(graph)};
-  if (optimizes_) compiled.fired = rewriter_.rewrite(graph);
+  // The rules decide how an integer model rounds, so the plain evaluator must follow them too.
+  if (optimizes_ || has_integer_layers(graph)) compiled.fired = rewriter_.rewrite(graph);
   if (rounds_to_float16_) compiled.fired["operands-to-float16"] = round_operands_to_float16(graph);
   compiled.taps = output_taps(graph);
+  if (optimizes_) repeat_dequantization(graph);
   compiled.plan = PlanBuilder::build(graph, optimizes_ ? fuse(graph) : leave_unfused(graph),
                                      *backend_, weights_, threads_);
   return compiled;

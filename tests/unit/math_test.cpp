@@ -111,14 +111,14 @@ void expect_kernels_equal_the_definition(const std::vector<float>& floats) {
   std::array<cpu::Operand, F::arity> operands;
   for (int i = 0; i < F::arity; ++i) operands[i] = {floats.data() + i};
   std::vector<float> results(count);
-  for (const cpu::Kernels* kernels : cpu::runnable_kernels()) {
-    kernels->apply<F>({results.data(), 0, 1, count}, operands);
+  for (const cpu::Kernels& kernels : cpu::runnable_kernels()) {
+    kernels.apply<F>({results.data(), 0, 1, count}, operands);
     for (Index i = 0; i < count; ++i) {
       const float wanted =
           std::apply([&](auto... operand) { return F::apply(operand.data[i]...); }, operands);
       if (std::isnan(wanted) && std::isnan(results[i])) continue;
       ASSERT_EQ(std::bit_cast<std::uint32_t>(results[i]), std::bit_cast<std::uint32_t>(wanted))
-          << F::name << " of " << floats[i] << ", " << floats[i + 1] << " on " << kernels->isa;
+          << F::name << " of " << floats[i] << ", " << floats[i + 1] << " on " << kernels.isa;
     }
   }
 }

@@ -88,8 +88,9 @@ TEST(Weights, ConstantsFoldedAlikeAreReadAndPackedOnce) {
   Weights weights;
   const auto pack_plus = [&](double addend) {
     Graph graph;
-    return weights.packed((graph.constant(stored) + addend).constant(), "first", {DType::f32, {1}},
-                          [](const float* plain, float* packed) { *packed = *plain; });
+    return weights.packed(
+        (graph.constant(stored) + addend).constant(), "first", {DType::f32, {1}},
+        [](const void* plain, float* packed) { *packed = *static_cast<const float*>(plain); });
   };
   const auto two = pack_plus(2);
   EXPECT_EQ(pack_plus(2), two);

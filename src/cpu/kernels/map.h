@@ -1,7 +1,7 @@
 // Kernels in which each output element needs only a few inputs: elementwise functions and blends.
 #pragma once
 
-#include "cpu/kernels/simd.h"
+#include "cpu/kernels/integers.h"
 
 namespace bitmill::cpu::BITMILL_TARGET {
 
@@ -17,9 +17,9 @@ void map_rows(const Operand* shared, const Tile& shared_out, const Streams& ahea
     float* const y = out.data + r * out.row_stride;
     for_each_vector(out.columns, [&](Index c, auto lanes) {
       fetch_ahead(ahead, r * out.columns + c, 1);
-      lanes.store(F::template apply<Vec>(
-                      ((Repeats >> I & 1) != 0 ? firsts[I] : lanes.load(rows[I] + c))...),
-                  y + c);
+      lanes.store(
+          apply_to_lanes<F>(((Repeats >> I & 1) != 0 ? firsts[I] : lanes.load(rows[I] + c))...),
+          y + c);
     });
   }
 }

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "cpu/kernels/simd.h"
+#include "cpu/kernels/dots.h"
 
 namespace bitmill::cpu::BITMILL_TARGET {
 
@@ -11,8 +11,8 @@ namespace bitmill::cpu::BITMILL_TARGET {
 // eight sums or more to hide the latency of two multiply-add units: 6 x 4 with 32 registers, and
 // 4 x 3 with 16. More than eight rows would need too many pointers.
 inline constexpr int kPanelVectors = kRegisters == 32 ? 4 : 3;
-template <int Vectors>
-constexpr int kTileRows = std::min(8, kRegisters * 3 / 4 / Vectors);
+template <class Dot, int Vectors>
+constexpr int kTileRows = std::min(8, (kRegisters - 1 - Dot::kSpareRegisters) / Vectors - 1);
 
 /// Fetches a stretch of memory toward the cache, a little with each step of the inner loop.
 struct Prefetcher {
@@ -26,7 +26,7 @@ struct Prefetcher {
   }
 };
 
-template <int Rows, int Vectors>
+template <class Dot, int Rows, int Vectors>
 void multiply_tile(const PanelProduct& product, Index first_row, const FirstLanes& last,
                    Prefetcher& prefetcher) {
   const Index stride = product.out_stride;
@@ -53,38 +53,40 @@ void multiply_tile(const PanelProduct& product, Index first_row, const FirstLane
     for_each_sum([](Vec& sum, auto...) { sum = 0.F; });
   }
 
-  const float* rows[Rows];
-  unroll<Rows>([&](auto r) { rows[r] = product.rows[first_row + r]; });
+  const std::byte* rows[Rows];
+  unroll<Rows>(
+      [&](auto r) { rows[r] = static_cast<const std::byte*>(product.rows[first_row + r]); });
   const float* panel = product.panel;
   for (Index s = 0; s < product.segment_count; ++s) {
     Index k = product.shift + product.segments[s].offset;
-    const Index end = k + product.segments[s].length;
+    const Index end = k + product.segments[s].length * kWordBytes;
     do {
       Vec weights[Vectors];
       unroll<Vectors>([&](auto v) { weights[v] = load(panel + v * kLanes); });
       unroll<Rows>([&](auto r) {
-        const Vec element = rows[r][k];
-        unroll<Vectors>([&](auto v) { sums[r][v] = mul_add(element, weights[v], sums[r][v]); });
+        const Vec element = load_repeated(rows[r] + k);
+        unroll<Vectors>(
+            [&](auto v) { sums[r][v] = Dot::add_product(sums[r][v], element, weights[v]); });
       });
       panel += Index{Vectors} * kLanes;
       prefetcher.advance();
-    } while (++k < end);
+    } while ((k += kWordBytes) < end);
   }
 
-  finish_and_store(product.finish, out, for_each_sum);
+  Dot::store(product.finish, out, for_each_sum);
 }
 
-template <int Rows, int Vectors>
+template <class Dot, int Rows, int Vectors>
 [[gnu::flatten, gnu::noinline]] void multiply_tiles(const PanelProduct& product, Interval rows,
                                                     Prefetcher prefetcher) {
   const FirstLanes last(product.columns - Index{Vectors - 1} * kLanes);
   for (Index row = rows.begin; row < rows.end; row += Rows)
-    multiply_tile<Rows, Vectors>(product, row, last, prefetcher);
+    multiply_tile<Dot, Rows, Vectors>(product, row, last, prefetcher);
 }
 
-template <int Vectors>
+template <class Dot, int Vectors>
 void multiply_rows(const PanelProduct& product) {
-  constexpr int kRows = kTileRows<Vectors>;
+  constexpr int kRows = kTileRows<Dot, Vectors>;
   Index depth = 0;
   for (Index s = 0; s < product.segment_count; ++s) depth += product.segments[s].length;
 
@@ -99,7 +101,7 @@ void multiply_rows(const PanelProduct& product) {
   const auto run = [&](Index height, Interval rows) {
     unroll<kRows>([&](auto r) {
       if (height == r + 1 && rows.size() > 0)
-        multiply_tiles<r + 1, Vectors>(product, rows, prefetcher);
+        multiply_tiles<Dot, r + 1, Vectors>(product, rows, prefetcher);
     });
   };
   run(low + 1, {0, tall_tiles * (low + 1)});
@@ -107,10 +109,11 @@ void multiply_rows(const PanelProduct& product) {
   run(low, {tall_tiles * (low + 1), product.row_count});
 }
 
-inline void multiply(const PanelProduct& product) {
+template <class Dot>
+void multiply(const PanelProduct& product) {
   const Index vectors = ceil_div(product.columns, kLanes);
   unroll<kPanelVectors>([&](auto v) {
-    if (vectors == v + 1) multiply_rows<v + 1>(product);
+    if (vectors == v + 1) multiply_rows<Dot, v + 1>(product);
   });
 }
 

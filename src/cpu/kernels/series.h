@@ -1,77 +1,163 @@
 // A run of cheap elementwise functions, each of the result before it. That stays in registers.
 #pragma once
 
-#include "cpu/kernels/simd.h"
+#include "cpu/kernels/integers.h"
 
 namespace bitmill::cpu::BITMILL_TARGET {
 
 inline constexpr int kLongBlock = kRegisters * 3 / 4;
 
-/// Applies one link to the vectors from `column` on.
-template <class F, int Count>
-void apply_link(const Link& link, Index row, Index column, auto lanes, Vec (&x)[Count]) {
-  const auto start = [&](const Operand& operand) {
-    return operand.data + row * operand.row_stride;
-  };
-  const auto each = [&](auto&& function) {
-    unroll<Count>([&](auto i) { x[i] = function(x[i], i * kLanes); });
-  };
-  if constexpr (F::arity == 1) {
-    each([](Vec a, Index) { return F::apply(a); });
-  } else if constexpr (F::arity == 3) {
-    each([low = Vec(*start(link.others[0])), high = Vec(*start(link.others[1]))](Vec a, Index) {
-      return F::apply(a, low, high);
-    });
-  } else {
-    const auto with = [&](auto other) {
-      if (link.is_second) return each([&](Vec a, Index i) { return F::apply(other(i), a); });
-      each([&](Vec a, Index i) { return F::apply(a, other(i)); });
-    };
-    const float* other = start(link.others[0]);
-    if (link.others[0].repeats) return with([number = Vec(*other)](Index) { return number; });
-    with([&](Index i) { return lanes.load(other + column + i); });
-  }
-}
+/// A piece of a matrix in registers. Where the matrix ends, its last row stands in for the rest.
+template <int Rows, int Vectors, class LastLanes>
+class Block {
+ public:
+  Block(const Series& series, Index row, Index column, const LastLanes& last)
+      : series_(series), row_(row), column_(column), last_(last) {}
 
-template <int Count, class... F>
-void run_links(const Series& series, Index share, Index row, Index column, auto lanes,
-               fn::List<F...> /*functions*/) {
-  const float* first = series.first.data + row * series.first.row_stride + column;
-
-  Vec x[Count];
-  unroll<Count>([&](auto i) { x[i] = lanes.load(first + i * kLanes); });
-  Interval unfetched = Interval{0, series.ahead.count > 0 ? Count * kLanes : 0} +
-                       (row * series.out.columns + column);
-  for (const Link* link = series.links; link != series.links + series.count; ++link) {
-    if (unfetched.size() > 0) {  // A little with each link: a burst would stall.
-      const Index floats = Count == kLongBlock ? share : Index{Count} * kLanes;
-      fetch_ahead(series.ahead, unfetched.begin, floats);
-      unfetched.begin += floats;
+  void run(Index share) {
+    const Operand& first = series_.first;
+    if (first.repeats) {
+      for_each([&](Vec& x, auto r, auto, auto) {
+        x = series_.reads_codes ? as_lanes(Ints(*start<std::uint8_t>(first, r)))
+                                : load_repeated(start<float>(first, r));
+      });
+    } else if (series_.reads_codes) {
+      for_each([&](Vec& x, auto r, auto at, auto lanes) {
+        x = load_lanes(start<std::uint8_t>(first, r) + at, lanes);
+      });
+    } else {
+      for_each([&](Vec& x, auto r, auto at, auto lanes) {
+        x = lanes.load(start<float>(first, r) + at);
+      });
     }
-    static_cast<void>(((link->function == fn::Linkable::index_of<F>() &&
-                        (apply_link<F>(*link, row, column, lanes, x), true)) ||
-                       ...));
+    Interval unfetched = Interval{0, Rows == 1 && series_.ahead.count > 0 ? Vectors * kLanes : 0} +
+                         (row_ * series_.out.columns + column_);
+    for (const Link* link = series_.links; link != series_.links + series_.count; ++link) {
+      if (unfetched.size() > 0) {  // A little with each link: a burst would stall.
+        const Index floats = Vectors == kLongBlock ? share : Index{Vectors} * kLanes;
+        fetch_ahead(series_.ahead, unfetched.begin, floats);
+        unfetched.begin += floats;
+      }
+      apply_one_of(*link, lanes::Linked{});
+    }
+    series_.writes_codes ? store<std::uint8_t>() : store<float>();
   }
-  float* const y = series.out.data + row * series.out.row_stride + column;
-  unroll<Count>([&](auto i) { lanes.store(x[i], y + i * kLanes); });
+
+ private:
+  /// Calls `body(vector, row, column, lanes)`.
+  void for_each(auto&& body) {
+    unroll<Rows>([&](auto r) {
+      unroll<Vectors - 1>([&](auto v) { body(x_[r][v], r, column_ + v * kLanes, AllLanes()); });
+      body(x_[r][Vectors - 1], r, column_ + Index{Vectors - 1} * kLanes, last_);
+    });
+  }
+
+  template <class T>
+  const T* start(const Operand& matrix, int r) const {
+    const Index row = r == 0 || row_ + r < series_.out.rows ? row_ + r : series_.out.rows - 1;
+    return reinterpret_cast<const T*>(matrix.data) + row * matrix.row_stride;
+  }
+
+  template <class T>
+  void store() {
+    const Operand out{series_.out.data, series_.out.row_stride};
+    for_each([&](Vec& x, auto r, Index at, auto lanes) {
+      store_lanes(x, const_cast<T*>(start<T>(out, r)) + at, lanes);
+    });
+  }
+
+  template <class... F>
+  void apply_one_of(const Link& link, fn::List<F...> /*functions*/) {
+    static_cast<void>(
+        ((link.function == lanes::Linked::index_of<F>() && (apply<F>(link), true)) || ...));
+  }
+
+  template <class F>
+  void apply(const Link& link) {
+    if constexpr (std::is_same_v<F, lanes::Lookup>) {
+      for_each([table = link.table](Vec& x, auto...) { x = as_lanes(look_up(table, as_ints(x))); });
+    } else if constexpr (F::arity == 1) {
+      for_each([](Vec& x, auto...) { x = apply_to_lanes<F>(x); });
+    } else if constexpr (F::arity == 3) {
+      const Vec low = load_repeated(start<float>(link.others[0], 0));
+      const Vec high = load_repeated(start<float>(link.others[1], 0));
+      for_each([&](Vec& x, auto...) { x = apply_to_lanes<F>(x, low, high); });
+    } else if (!link.is_second) {
+      combine(link.others[0], [](Vec x, Vec other) { return apply_to_lanes<F>(x, other); });
+    } else if constexpr (lanes::kEntersEitherWay<F>) {
+      combine(link.others[0], [](Vec x, Vec other) { return apply_to_lanes<F>(other, x); });
+    }
+  }
+
+  void combine(const Operand& other, auto function) {
+    if (other.repeats) {
+      for_each([&, number = load_repeated(start<float>(other, 0))](Vec& x, auto...) {
+        x = function(x, number);
+      });
+    } else if (Rows > 1 && other.row_stride == 0) {
+      for_each([&](Vec& x, auto, Index at, auto lanes) {
+        x = function(x, lanes.load(other.data + at));
+      });
+    } else {
+      for_each([&](Vec& x, auto r, Index at, auto lanes) {
+        x = function(x, lanes.load(start<float>(other, r) + at));
+      });
+    }
+  }
+
+  const Series& series_;
+  Index row_;
+  Index column_;
+  const LastLanes& last_;
+  Vec x_[Rows][Vectors];
+};
+
+/// The columns from `first` to `end`, in strips of this many vectors, down all the rows.
+template <int Rows, int Vectors, class LastLanes>
+[[gnu::flatten, gnu::noinline]] void run_strips(const Series& shared, Index first, Index end) {
+  constexpr Index kWidth = Index{Vectors} * kLanes;
+  const Series series = shared;
+  const Index share = Vectors == kLongBlock && series.ahead.count > 0
+                          ? round_up(ceil_div(kWidth, std::max<Index>(series.count, 1)), 16)
+                          : 0;
+  const LastLanes last((end - first - 1) % kLanes + 1);
+  for (Index row = 0; row < series.out.rows; row += Rows) {
+    for (Index column = first; column < end; column += kWidth)
+      Block<Rows, Vectors, LastLanes>(series, row, column, last).run(share);
+  }
 }
 
-[[gnu::flatten]] inline void run_series(const Series& shared) {
-  const Series series = shared;
-  const Index share = round_up(ceil_div(Index{kLongBlock} * kLanes, series.count), 16);
-  for (Index row = 0; row < series.out.rows; ++row) {
-    Index column = 0;
-    const auto in_blocks_of = [&]<int Count>(std::integral_constant<int, Count>) {
-      for (; column + Index{Count} * kLanes <= series.out.columns; column += Index{Count} * kLanes)
-        run_links<Count>(series, share, row, column, AllLanes(), fn::Linkable{});
-    };
-    in_blocks_of(std::integral_constant<int, kLongBlock>{});
-    in_blocks_of(std::integral_constant<int, kRegisters / 4>{});
-    in_blocks_of(std::integral_constant<int, kRegisters / 8>{});
-    for (; column < series.out.columns; column += kLanes)
-      run_links<1>(series, share, row, column, FirstLanes(series.out.columns - column),
-                   fn::Linkable{});
+/// Whether an operand is one number for each row, but not the same one. A block of rows has no room
+/// for that.
+inline bool varies_by_row_alone(const Series& series) {
+  for (const Link* link = series.links; link != series.links + series.count; ++link) {
+    for (const Operand& other : link->others) {
+      if (other.repeats && other.row_stride != 0) return true;
+    }
   }
+  return false;
+}
+
+inline void run_series(const Series& series) {
+  constexpr int kMost = kRegisters == 32 ? 4 : 3;
+  constexpr Index kLong = Index{kLongBlock} * kLanes;
+  constexpr Index kWide = Index{kMost} * kLanes;
+  const Index columns = series.out.columns;
+  const bool is_tall = series.out.rows > 2 && !varies_by_row_alone(series);
+  const auto run = [&](auto vectors, Index first, Index end) {
+    constexpr int kRows = std::min(8, kLongBlock / vectors);
+    if (first < end)
+      (is_tall ? run_strips<kRows, vectors, FirstLanes>
+               : run_strips<1, vectors, FirstLanes>)(series, first, end);
+  };
+  const Index long_end = columns / kLong * kLong;
+  const Index wide_end = columns / kWide * kWide;
+  if (long_end > 0) run_strips<1, kLongBlock, AllLanes>(series, 0, long_end);
+  run(std::integral_constant<int, kMost>{}, long_end, wide_end);
+  unroll<kMost>([&](auto v) {
+    if (ceil_div(columns - wide_end, kLanes) == v + 1)
+      run(std::integral_constant<int, v + 1>{}, wide_end, columns);
+  });
 }
 
 }  // namespace bitmill::cpu::BITMILL_TARGET

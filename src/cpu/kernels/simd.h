@@ -1,5 +1,5 @@
-// The one layer that differs between instruction sets. It gives the kernels `Vec`, which behaves
-// like a float in every lane, with what ops/math.h asks of such a type.
+// With integers.h, the one layer that differs between instruction sets. It gives the kernels `Vec`,
+// which behaves like a float in every lane, with what ops/math.h asks of such a type.
 //
 // Everything in this folder is compiled once for each instruction set, with that set's compiler
 // flags, into the namespace that BITMILL_TARGET names. It must not cause a shared inline function
@@ -30,17 +30,22 @@ using math::mul_add;
 inline constexpr int kLanes = 1;
 inline constexpr int kRegisters = 16;
 
-inline Vec load(const float* from) {
+inline Vec load(const void* from) {
   Vec x = 0;
   std::memcpy(&x, from, sizeof x);
   return x;
 }
 inline void store(Vec x, float* to) { std::memcpy(to, &x, sizeof x); }
+inline Vec load_repeated(const void* from) { return load(from); }
 inline float first_lane(Vec x) { return x; }
 template <int Distance>
 Vec swap_lanes(Vec x);
 inline Vec even_lanes(Vec low, Vec /*high*/) { return low; }
 inline Vec odd_lanes(Vec /*low*/, Vec high) { return high; }
+template <int Half>
+Vec interleaved(Vec a, Vec b) {
+  return Half == 0 ? a : b;
+}
 inline void store_interleaved(Vec a, Vec b, Vec c, float* to) {
   for (const Vec x : {a, b, c}) store(x, to++);
 }
@@ -68,6 +73,12 @@ struct Vec {
 
 inline Vec load(const float* from) { return hn::LoadU(Floats(), from); }
 inline void store(Vec x, float* to) { hn::StoreU(x.raw, Floats(), to); }
+/// One word in every lane. It need not be aligned, nor be a float.
+inline Vec load_repeated(const void* from) {
+  float word = 0;
+  std::memcpy(&word, from, sizeof word);
+  return word;
+}
 inline float first_lane(Vec x) { return hn::GetLane(x.raw); }
 
 inline Vec operator+(Vec a, Vec b) { return a.raw + b.raw; }
@@ -123,6 +134,13 @@ Vec swap_lanes(Vec x) {
 /// Every other lane of the two vectors laid end to end.
 inline Vec even_lanes(Vec low, Vec high) { return hn::ConcatEven(Floats(), high.raw, low.raw); }
 inline Vec odd_lanes(Vec low, Vec high) { return hn::ConcatOdd(Floats(), high.raw, low.raw); }
+/// One half of a0, b0, a1, b1, ...
+template <int Half>
+Vec interleaved(Vec a, Vec b) {
+  const auto from =
+      hn::IndicesFromVec(Floats(), hn::ShiftRight<1>(hn::Iota(Integers(), Half * kLanes)));
+  return hn::OddEven(hn::TableLookupLanes(b.raw, from), hn::TableLookupLanes(a.raw, from));
+}
 inline void store_interleaved(Vec a, Vec b, Vec c, float* to) {
   hn::StoreInterleaved3(a.raw, b.raw, c.raw, Floats(), to);
 }
@@ -161,6 +179,9 @@ class FirstLanes {
     std::memcpy(to, &x, count_ * sizeof(float));
   }
   Vec choose(Vec inside, Vec outside) const { return select(mask_, inside, outside); }
+
+  Index count() const { return count_; }
+  Mask mask() const { return mask_; }
 
  private:
   static constexpr bool kAvoidMasks = kLanes < 16;  // Only AVX-512 has them for free.

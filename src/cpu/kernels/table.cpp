@@ -6,6 +6,7 @@
 #include "cpu/kernels/series.h"
 #include "cpu/kernels/window.h"
 #include "cpu/kernels/winograd.h"
+#include "cpu/kernels/words.h"
 
 namespace bitmill::cpu::BITMILL_TARGET {
 
@@ -13,18 +14,23 @@ extern constinit const Kernels kKernels{
     .isa = BITMILL_TARGET_NAME,
     .lanes = kLanes,
     .panel_width = Index{kPanelVectors} * kLanes,
-    .multiply = multiply,
-    .depthwise = depthwise,
+    .floats = {1, FloatDot::kLines, multiply<FloatDot>, depthwise<FloatDot>},
+    .pairs = {PairDot::kPerWord, PairDot::kLines, multiply<PairDot>, depthwise<PairDot>},
+    .pack_words = pack_words,
+    .expand_words = expand_words,
     .pool = pool,
+    .max_pool_codes = max_pool_codes,
     .winograd_2 = WinogradKernels<TwoOutputs>::kTable,
     .winograd_4 = WinogradKernels<FourOutputs>::kTable,
-    .map = map_kernels(fn::Vectorised{}),
+    .map = map_kernels(lanes::Mapped{}),
     .run_series = run_series,
     .softmax = softmax,
     .normalize = normalize,
     .reduce_rows = reduce_rows,
     .blend_rows = blend_rows,
-    .copy = copy,
+    .copy = copy<float, float>,
+    .copy_codes = copy<std::uint8_t, std::uint8_t>,
+    .widen_codes = copy<std::uint8_t, std::uint16_t>,
     .exercise = exercise,
 };
 

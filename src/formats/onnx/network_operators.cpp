@@ -42,13 +42,6 @@ Value deform_conv(N node) {
                   {channels_last(node.input(2)), mask ? channels_last(mask) : mask}, 3);
 }
 
-Pool pool_of(N node, Reducer reducer) {
-  Pool op{reducer, node.dims("kernel_shape"), window_of(node), node.flag("count_include_pad")};
-  require(!op.kernel.empty(), "attribute kernel_shape is missing");
-  op.window.round_up = node.flag("ceil_mode");
-  return op;
-}
-
 Value pooled(N node, Reducer reducer, Value x) {
   return channels_first(make(pool_of(node, reducer), {channels_last(x)}));
 }
@@ -205,6 +198,13 @@ Translations network_operators() {
       {"RMSNormalization", [](N n) { return normalized(n, false); }},
       {"Softmax", softmax<false>},
   };
+}
+
+Pool pool_of(NodeReader& node, Reducer reducer) {
+  Pool op{reducer, node.dims("kernel_shape"), window_of(node), node.flag("count_include_pad")};
+  require(!op.kernel.empty(), "attribute kernel_shape is missing");
+  op.window.round_up = node.flag("ceil_mode");
+  return op;
 }
 
 }  // namespace bitmill::onnx

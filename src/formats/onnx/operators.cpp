@@ -8,8 +8,8 @@ const Translations& translations() {
     Translations all;
     for (const auto family :
          {math_operators, tensor_operators, indexing_operators, network_operators,
-          control_operators, quantized_operators, image_operators, recurrent_operators,
-          sequence_operators, signal_operators, transformer_operators}) {
+          control_operators, quantized_operators, microsoft_operators, image_operators,
+          recurrent_operators, sequence_operators, signal_operators, transformer_operators}) {
       all.merge(family());
     }
     return all;

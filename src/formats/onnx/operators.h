@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "formats/onnx/node.h"
-#include "ops/window.h"
+#include "ops/convolution.h"
 
 namespace bitmill::onnx {
 
@@ -20,6 +20,7 @@ Translations indexing_operators();
 Translations network_operators();
 Translations control_operators();
 Translations quantized_operators();
+Translations microsoft_operators();
 Translations image_operators();
 Translations recurrent_operators();
 Translations sequence_operators();
@@ -28,6 +29,14 @@ Translations transformer_operators();
 
 /// The attributes that convolutions and pools share.
 Window window_of(NodeReader& node);
+
+/// The pool that the node's attributes describe.
+Pool pool_of(NodeReader& node, Reducer reducer);
+
+/// The node's input as uint8 over its own range, then the scale and the zero point.
+Values dynamic_quantize(NodeReader& node);
+/// The int32 sums. A zero point may be null.
+Value integer_product(Value a, Value a_zero, Value b, Value b_zero);
 
 /// `y` in the type that the attribute dtype names, or else in that of the node's input.
 inline Value as_dtype_or_input(NodeReader& node, Value y) {

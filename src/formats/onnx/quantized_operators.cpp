@@ -29,19 +29,11 @@ Value quantize(N node) {
 Value dequantize(N node) {
   const SpreadOver how{node.integer("axis", 1), node.integer("block_size", 0)};
   const Value x = node.input();
-  const Value y = as_float(centred(x, spread(node.optional_input(2), x, how))) *
-                  as_float(spread(node.input(1), x, how));
+  const Value zero = node.optional_input(2) ? convert(node.input(2), DType::i32) : Value();
+  const Value y =
+      as_float(centred(x, spread(zero, x, how))) * spread(as_float(node.input(1)), x, how);
   const Index type = node.integer("output_dtype", 0);
-  return type == 0 ? make(ConvertLike{}, {y, node.input(1)}) : convert(y, to_dtype(type));
-}
-
-Values dynamic_quantize(N node) {
-  const Value x = node.input();
-  const Value low = minimum(make(ReduceOver{Reducer::min, false}, {x, {}}), 0);
-  const Value high = maximum(make(ReduceOver{Reducer::max, false}, {x, {}}), 0);
-  const Value scale = where(equal(low, high), 1, (high - low) / 255);
-  const Value zero = make(RoundToGrid{}, {-low / scale, zero_of(node, DType::u8)});
-  return {make(RoundToGrid{}, {x / scale, zero}), scale, zero};
+  return type == 0 ? make(ConvertLike{true}, {y, node.input(1)}) : convert(y, to_dtype(type));
 }
 
 /// Channels come last.
@@ -50,10 +42,6 @@ Value integer_convolution(N node, Value x, Value x_zero, Value weights, Value we
   return make(
       Convolution{window_of(node), node.integer("group", 1)},
       {channels_last(centred(x, x_zero)), centred(weights, spread(weights_zero, weights, {0}))});
-}
-
-Value integer_product(Value a, Value a_zero, Value b, Value b_zero) {
-  return make(Dot{}, {centred(a, spread(a_zero, a, {-2})), centred(b, spread(b_zero, b, {-1}))});
 }
 
 Value qlinear_conv(N node) {
@@ -71,16 +59,6 @@ Value qlinear_matmul(N node) {
   };
   return make(RoundToGrid{}, {as_float(sums) * (scale(1, -2) * scale(4, -1) / scale(6, -2)),
                               spread(node.input(7), sums, {-2})});
-}
-
-/// One of ONNX Runtime's own operators, which take (a, scale, zero, b, scale, zero, scale, zero).
-template <class F>
-Value qlinear(N node) {
-  const auto real = [&](std::size_t i) {
-    return as_float(centred(node.input(i), node.optional_input(i + 2))) * node.input(i + 1);
-  };
-  const Value zero = node.optional_input(7) ? node.input(7) : literal(node.input(), 0);
-  return make(RoundToGrid{}, {function_of<F>(real(0), real(3)) / node.input(6), zero});
 }
 
 }  // namespace
@@ -101,9 +79,22 @@ Translations quantized_operators() {
       {"QLinearConv", qlinear_conv},
       {"QLinearMatMul", qlinear_matmul},
       {"QuantizeLinear", quantize},
-      {"com.microsoft.QLinearAdd", qlinear<fn::Add>},
-      {"com.microsoft.QLinearMul", qlinear<fn::Multiply>},
+      {"com.microsoft.DequantizeLinear", dequantize},
+      {"com.microsoft.QuantizeLinear", quantize},
   };
+}
+
+Values dynamic_quantize(NodeReader& node) {
+  const Value x = node.input();
+  const Value low = minimum(make(ReduceOver{Reducer::min, false}, {x, {}}), 0);
+  const Value high = maximum(make(ReduceOver{Reducer::max, false}, {x, {}}), 0);
+  const Value scale = where(equal(low, high), 1, (high - low) / 255);
+  const Value zero = make(RoundToGrid{}, {-low / scale, zero_of(node, DType::u8)});
+  return {make(RoundToGrid{}, {x / scale, zero}), scale, zero};
+}
+
+Value integer_product(Value a, Value a_zero, Value b, Value b_zero) {
+  return make(Dot{}, {centred(a, spread(a_zero, a, {-2})), centred(b, spread(b_zero, b, {-1}))});
 }
 
 }  // namespace bitmill::onnx

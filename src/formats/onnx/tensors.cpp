@@ -6,6 +6,7 @@
 
 #include "core/dispatch.h"
 #include "formats/stored.h"
+#include "ops/packing.h"
 
 namespace bitmill::onnx {
 namespace {
@@ -48,7 +49,19 @@ DType to_dtype(Index data_type) {
 }
 
 ConstantPtr TensorReader::read(const TensorProto& tensor) {
-  const TensorType type{to_dtype(tensor.data_type), {tensor.dims.begin(), tensor.dims.end()}};
+  constexpr Index kUint4 = 21;
+  constexpr Index kInt4 = 22;
+  const Shape shape(tensor.dims.begin(), tensor.dims.end());
+  if (tensor.data_type != kUint4 && tensor.data_type != kInt4)
+    return read_as(tensor, {to_dtype(tensor.data_type), shape});
+  const Packing packing{4, tensor.data_type == kInt4};
+  const TensorType type{packing.is_signed ? DType::i8 : DType::u8, shape};
+  return Constant::fold(UnpackBits{packing, shape},
+                        {read_as(tensor, {DType::u8, {packing.bytes_for(type.bytes())}})},
+                        {type})[0];
+}
+
+ConstantPtr TensorReader::read_as(const TensorProto& tensor, const TensorType& type) {
   const Index bytes = type.bytes();
   if (!tensor.external_data.empty()) return read_external(tensor, type);
   if (!tensor.raw_data.empty()) {

@@ -23,6 +23,7 @@ class TensorReader {
   ConstantPtr read(const TensorProto& tensor);
 
  private:
+  ConstantPtr read_as(const TensorProto& tensor, const TensorType& type);
   ConstantPtr read_external(const TensorProto& tensor, const TensorType& type);
   std::shared_ptr<const File> open_beside_model(std::string_view location);
 

@@ -52,9 +52,8 @@ Value scaled(N node, const Layer& layer, Value sums) {
     if (in_float32) product = static_cast<float>(product);
     factors.push_back(product / node.result().scale());
   }
-  if (layer.scaling != Scaling::rounded_once) return rescale(sums, factors);
-  const Value factor = sums.graph().constant(Tensor::of({std::ssize(factors)}, factors));
-  return convert(round_half_away(convert(sums, DType::f64) * factor), DType::i32);
+  return layer.scaling == Scaling::rounded_once ? rescale_once(sums, factors)
+                                                : rescale(sums, factors);
 }
 
 /// `multiply(x, weights)` with the bias and the activation. Input 1 is the weights, and a sample of
@@ -150,12 +149,9 @@ Value average_pool(N node) {
   if (!node.result().is_quantized()) {
     return activated(node, 5, over_windows(node, Reducer::mean, node.input()));
   }
-  const Value x = convert(node.input(), DType::i32);
-  const Value sum = over_windows(node, Reducer::sum, x);
-  const Value count = over_windows(node, Reducer::sum, zeros_like(x) + 1);
-  return activated(
-      node, 5,
-      (sum + function_of<fn::Sign>(sum) * (count / 2)) / count - node.result().zero_point());
+  // In float32, a mean of up to 2^15 codes is a tie only if the exact one is.
+  const Value mean = over_windows(node, Reducer::mean, as_float(node.input()));
+  return activated(node, 5, round_half_away(mean) - node.result().zero_point());
 }
 
 Value softmax(N node) {

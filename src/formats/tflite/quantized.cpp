@@ -1,5 +1,6 @@
 #include "formats/tflite/quantized.h"
 #include <cmath>
+#include "ops/codes.h"
 #include "ops/quantization.h"
 
 namespace bitmill::tflite {
@@ -13,7 +14,7 @@ Value term(const Node& node, std::size_t index) {
   const Value x = node.input(index);
   const Declared& declared = node.declared[index];
   if (!declared.is_quantized()) return x;
-  if (declared.scales.size() == 1) return convert(x, DType::i32) - declared.zero_point();
+  if (declared.scales.size() == 1) return centred(x, scalar(node.graph(), declared.zero_point()));
   require(std::ranges::all_of(declared.zero_points, std::logical_not()),
           "input {} needs one scale, or else zero points of 0", index);
   return convert(x, DType::i32);
@@ -31,13 +32,14 @@ Value dequantized(const Node& node, std::size_t index) {
 Value bounded(const Node& node, Value y, float low, float high) {
   const Declared& result = node.result();
   if (!result.is_quantized()) return std::isinf(low) && std::isinf(high) ? y : clamp(y, low, high);
-  const auto least = static_cast<float>(least_of(result));
-  const auto quantized = [&](float real) {
-    return std::clamp(std::round(real / result.scale()) + static_cast<float>(result.zero_point()),
-                      least, least + 255);
+  const auto zero = static_cast<float>(result.zero_point());
+  const float least = static_cast<float>(least_of(result)) - zero;
+  const auto steps = [&](float real) {
+    return std::clamp(std::round(real / result.scale()), least, least + 255);
   };
-  return convert(clamp(y + result.zero_point(), quantized(low), quantized(high)),
-                 result.info.dtype);
+  if (steps(low) > least || steps(high) < least + 255) y = clamp(y, steps(low), steps(high));
+  return make(RoundToGrid{},
+              {y, convert(scalar(node.graph(), result.zero_point()), result.info.dtype)});
 }
 
 Value activated(const Node& node, int field, Value y) {
@@ -55,7 +57,12 @@ Value all_terms(const Node& node) {
 }
 
 Value look_up(const Node& node, Value table) {
-  return gather(table, 0, convert(node.input(), DType::i32) - least_of(node.declared[0]));
+  require(is_code(node.declared[0].info.dtype) && is_code(table.dtype()),
+          "it must map 8 bits to 8");
+  const Value x =
+      node.declared[0].info.dtype == DType::i8 ? make(FlipSign{}, {node.input()}) : node.input();
+  const Value y = make(Lookup::of(unsigned_code(table)), {x});
+  return table.dtype() == DType::i8 ? make(FlipSign{}, {y}) : y;
 }
 
 Value tabulated(const Node& node, const std::function<Value(Value)>& function) {

@@ -1,0 +1,173 @@
+// Rules for layers whose weights are quantized.
+#include <cmath>
+#include "ops/codes.h"
+#include "ops/indexing.h"
+#include "ops/movement.h"
+#include "ops/quantization.h"
+#include "ops/reduction.h"
+#include "rewrite/quantized_form.h"
+#include "rewrite/rule.h"
+
+namespace bitmill {
+namespace {
+
+/// So many products of centred codes always fit an int32, and so many codes a float32.
+constexpr Index kMostProducts = (Index{1} << 31) / 255 / 255;
+constexpr Index kMostTerms = (Index{1} << 24) / 255;
+
+/// One side of a layer. Its zero point and its scale are scalars, or lists along one axis.
+struct Side {
+  Value codes;
+  Value zero;
+  Value scale;
+};
+
+std::optional<Side> side_of(Value operand, Index axis) {
+  const std::optional<QuantizedForm> form = quantized_form(operand);
+  if (!form) return {};
+  const Value one = convert(literal(operand, 1), DType::f32);
+  const Side side{form->codes,
+                  form->as_whole_zero(form->zero ? form->zero.along(axis) : literal(operand, 0)),
+                  form->scale ? form->scale.along(axis) : one};
+  return side.zero && side.scale ? std::optional(side) : std::nullopt;
+}
+
+Value integer_layer(Value y) {
+  const auto* convolution = made_by<Convolution>(y);
+  const Value left = y.node().inputs[0];
+  const Value right = y.node().inputs[1];
+  const Index filters = y.shape().back();
+  const Index depth = convolution != nullptr ? right.size() / filters : left.shape().back();
+  if (y.dtype() != DType::i32 && (y.dtype() != DType::f32 || depth > kMostProducts)) return {};
+  const std::optional<Side> weights = side_of(right, convolution != nullptr ? 0 : right.rank() - 1);
+  const std::optional<Side> x = weights ? side_of(left, left.rank() - 1) : std::nullopt;
+  const bool is_depthwise =
+      convolution != nullptr && convolution->groups == filters && right.shape()[1] == 1;
+  if (!x || depth == 0 || x->zero.rank() > 0 || (x->scale.rank() > 0 && !is_depthwise)) return {};
+
+  const Value sums =
+      make(convolution != nullptr ? Op(IntegerConvolution{*convolution}) : Op(IntegerMatMul{}),
+           {unsigned_code(x->codes), weights->codes,
+            x->codes.dtype() == DType::i8 ? x->zero + 128 : x->zero,
+            broadcast(weights->zero, {filters})});
+  if (y.dtype() == DType::i32) return sums;
+  return convert(sums, DType::f32) *
+         (convert(x->scale, DType::f32) * convert(weights->scale, DType::f32));
+}
+
+/// bias / scale as int32, if float32 cannot tell the difference.
+Value whole_bias(Value bias, Value scale) {
+  const Value ratio = bias / scale;
+  if (with_rank(ratio.shape(), 1).back() != ratio.size()) return {};
+  std::vector<std::int32_t> wholes;
+  for (const double number : to_reals(ratio)) {
+    if (!(std::abs(number) < 0x1p28 &&
+          std::abs(number - std::round(number)) <= std::abs(number) * 0x1p-21))
+      return {};
+    wholes.push_back(static_cast<std::int32_t>(std::round(number)));
+  }
+  return bias.graph().constant(Tensor::of({ratio.size()}, wholes));
+}
+
+/// The spread of a matrix as float32 [blocks, columns].
+Value by_block(const Spread& spread, Value codes, float otherwise) {
+  const Value numbers = spread ? convert(spread.numbers, DType::f32)
+                               : codes.graph().constant(Tensor::of<float>({1, 1}, {otherwise}));
+  return broadcast(numbers, {numbers.shape()[0], codes.shape()[1]});
+}
+
+Value compressed_product(Value x, Value weights) {
+  const std::optional<QuantizedForm> form =
+      weights.rank() == 2 ? quantized_form(weights) : std::nullopt;
+  if (!form) return {};
+  std::optional<Index> block;
+  for (const Spread& spread : {form->zero, form->scale}) {
+    if (!spread) continue;
+    if (spread.numbers.shape()[1] > 1 && spread.runs[1] > 1) return {};
+    if (spread.numbers.shape()[0] == 1) continue;
+    if (spread.runs[0] % 8 != 0 || spread.runs[0] != block.value_or(spread.runs[0])) return {};
+    block = spread.runs[0];
+  }
+  return make(CompressedMatMul{stored_bits(form->codes) <= 4 ? 4 : 8,
+                               block.value_or(round_up(weights.shape()[0], 8))},
+              {x, form->codes, by_block(form->zero, form->codes, 0),
+               by_block(form->scale, form->codes, 1)});
+}
+
+/// Looks the rows up while they are codes.
+Value compressed_gather(const Gather& gather, Value table, Value indices) {
+  const std::optional<QuantizedForm> form = quantized_form(table);
+  if (!form || resolve_axis(gather.axis, table.rank()) != 0) return {};
+  Value y = convert(make(gather, {form->codes, indices}), DType::f32);
+  for (const auto& [spread, function] : {std::pair(form->zero, function_of<fn::Subtract>),
+                                         std::pair(form->scale, function_of<fn::Multiply>)}) {
+    if (!spread) continue;
+    Value numbers = convert(spread.numbers, DType::f32);
+    if (numbers.shape()[0] > 1 && spread.runs[0] > 1) return {};
+    numbers = numbers.shape()[0] > 1 ? make(gather, {numbers, indices})
+                                     : reshape(numbers, numbers.shape().from(1));
+    for (Index back = 1; back < table.rank(); ++back) {
+      const Index axis = numbers.rank() - back;
+      const Index run = spread.runs[table.rank() - back];
+      if (run > 1 && numbers.shape()[axis] > 1)
+        numbers = make(Repeat{axis, run, y.shape()[y.rank() - back]}, {numbers});
+    }
+    y = function(y, numbers);
+  }
+  return y;
+}
+
+/// A sum or a mean of dequantized codes is that of the codes, which is exact, times their scale.
+Value sum_of_codes(Value y) {
+  const Value x = y.node().inputs[0];
+  const auto* pool = made_by<Pool>(y);
+  const Reducer reducer = pool != nullptr ? pool->reducer : made_by<Reduce>(y)->reducer;
+  const Index terms = pool != nullptr ? pool->kernel.product() : x.size() / y.size();
+  if ((reducer != Reducer::sum && reducer != Reducer::mean) || terms > kMostTerms) return {};
+  const std::optional<QuantizedForm> form = quantized_form(x);
+  if (!form || is_code(x.dtype())) return {};
+  if (x.dtype() == DType::i32)
+    return reducer == Reducer::sum
+               ? convert(make(y.node().op, {convert(x, DType::f32)}), DType::i32)
+               : Value();
+  const Value zero = form->zero ? form->zero.as_uniform() : Value();
+  const Value scale = form->scale ? form->scale.as_uniform() : Value();
+  if (!scale || scale.dtype() != DType::f32 ||
+      (form->zero && (!zero || zero.dtype() != DType::i32)))
+    return {};
+  return make(y.node().op, {convert(centred(form->codes, zero), DType::f32)}) * scale;
+}
+
+}  // namespace
+
+Rules layer_rules() {
+  const Pattern x;
+  const Pattern y;
+  const Pattern real = any_float32();
+  const Pattern weights =
+      such_that([](Value value) { return value.constant() && value.dtype() == DType::f32; });
+  const Pattern scale = any_constant();
+  const Pattern bias = any_constant();
+  const Pattern sums = once(such_that([](Value value) {
+    return made_by<IntegerConvolution>(value) != nullptr ||
+           made_by<IntegerMatMul>(value) != nullptr;
+  }));
+  const auto looked_up = any<Gather>(weights, y);
+  return {
+      rule("integer-convolution", any<Convolution>(x, y), integer_layer),
+      rule("integer-product", any<MatMul>(x, y), integer_layer),
+      rule("integer-bias", once(once(make(Convert{DType::f32}, {sums})) * scale) + bias,
+           [=](const Match& m) {
+             const Value whole = whole_bias(m[bias], m[scale]);
+             return whole ? convert(m[sums] + whole, DType::f32) * m[scale] : Value();
+           }),
+      rule("integer-reduction", any<Reduce>(x), sum_of_codes),
+      rule("integer-pool", any<Pool>(x), sum_of_codes),
+      rule("compressed-product", any<MatMul>(real, weights),
+           [=](const Match& m) { return compressed_product(m[real], m[weights]); }),
+      rule("compressed-gather", looked_up,
+           [=](const Match& m) { return compressed_gather(m[looked_up], m[weights], m[y]); }),
+  };
+}
+
+}  // namespace bitmill
