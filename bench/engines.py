@@ -47,9 +47,28 @@ def load_openvino(path: Path, threads: int) -> Runner:
     return lambda inputs: list(request.infer(inputs, share_inputs=True).values())
 
 
+def load_litert(path: Path, threads: int) -> Runner:
+    """With its default delegate, XNNPACK."""
+    from ai_edge_litert.interpreter import Interpreter
+
+    interpreter = Interpreter(str(path), num_threads=threads)
+    interpreter.allocate_tensors()
+    places = {detail["name"]: detail["index"] for detail in interpreter.get_input_details()}
+    outputs = [detail["index"] for detail in interpreter.get_output_details()]
+
+    def run(inputs: Arrays) -> list[NDArray[Any]]:
+        for name, array in inputs.items():
+            interpreter.set_tensor(places[name], array)
+        interpreter.invoke()
+        return [interpreter.get_tensor(index) for index in outputs]
+
+    return run
+
+
 ENGINES: dict[str, Callable[[Path, int], Runner]] = {
     "bitmill": load_bitmill,
     "onnxruntime": load_onnxruntime,
     "openvino": load_openvino,
+    "litert": load_litert,
 }
 PEERS = ("onnxruntime", "openvino")

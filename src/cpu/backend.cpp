@@ -26,6 +26,7 @@ void CpuBackend::lower(const Group& group, PlanBuilder& plan) const {
       {Op::kind_of<Softmax>(), lower_softmax},
       {Op::kind_of<Normalize>(), lower_normalize},
       {Op::kind_of<Reduce>(), lower_reduce},
+      {Op::kind_of<IntegerSum>(), lower_integer_sum},
       {Op::kind_of<Resample>(), lower_resample},
       {Op::kind_of<Concat>(), lower_concat},
       {Op::kind_of<Pad>(), lower_pad},

@@ -12,18 +12,15 @@ namespace {
 constexpr Index kPieceFloats = 2304;
 constexpr std::size_t kMostLinks = 32;
 
-template <class F>
-bool is(const Node& node) {
-  return node.op == Elementwise::of<F>();
-}
-
 }  // namespace
 
 class Epilogue::Compiler {
  public:
-  Compiler(Epilogue& epilogue, const Lowering& lowering)
+  Compiler(Epilogue& epilogue, const Lowering& lowering, Tiles tiles)
       : epilogue_(epilogue), lowering_(lowering), nodes_(lowering.group.epilogue) {
-    if (lowering.group.root != nullptr) reads_left_[lowering.group.root->first_id] = 0;
+    if (lowering.group.root != nullptr) head_ = lowering.group.root->result();
+    if (tiles == Tiles::by_channel) epilogue_.finishing_ = Finishing(lowering, nodes_, head_);
+    if (head_) reads_left_[head_.id()] = 0;
     for (const Node* node : nodes_) reads_left_[node->first_id] = 0;
     for (const Node* node : nodes_) {
       for (const Value input : node->inputs) {
@@ -31,25 +28,6 @@ class Epilogue::Compiler {
       }
     }
     reads_ = reads_left_;
-    if (lowering.group.root != nullptr) head_ = lowering.group.root->result();
-  }
-
-  /// Gives the kernel's `Finish` the first nodes, if they have its form.
-  void take_finish() {
-    const Shape& shape = lowering_.group.shape();
-    take_addend(epilogue_.bias_, [&](Value x) {
-      return x.size() == shape.back() && with_rank(x.shape(), 1).back() == shape.back();
-    });
-    if (nodes_.empty() || head_.dtype() != DType::f32) return;
-    if (!is_code(nodes_.back()->types[0].dtype))
-      take_addend(epilogue_.residual_, [&](Value x) { return x.size() == shape.product(); });
-    if (!can_take_next() || !is<fn::Clamp>(*nodes_[0])) return;
-    const std::optional<double> low = as_scalar(nodes_[0]->inputs[1]);
-    const std::optional<double> high = as_scalar(nodes_[0]->inputs[2]);
-    if (!low || !high) return;
-    epilogue_.clamp_ = {
-        .clamps = true, .low = static_cast<float>(*low), .high = static_cast<float>(*high)};
-    take_next();
   }
 
   void compile(Tiles tiles, const Passing& passing) {
@@ -72,39 +50,24 @@ class Epilogue::Compiler {
  private:
   bool is_inside(Value value) const { return reads_left_.contains(value.id()); }
 
-  /// Whether the next node is the only reader of the value so far.
-  bool can_take_next() const {
-    return !nodes_.empty() && reads_left_.at(head_.id()) == 1 &&
-           std::ranges::count(nodes_[0]->inputs, head_) == 1 &&
-           std::ranges::count(lowering_.group.outputs, head_) == 0;
-  }
-
-  void take_next() {
-    head_ = nodes_[0]->result();
-    nodes_ = nodes_.subspan(1);
-  }
-
-  void take_addend(Address& address, auto&& fits) {
-    if (!can_take_next() || !is<fn::Add>(*nodes_[0])) return;
-    const Value addend = nodes_[0]->inputs[nodes_[0]->inputs[0] == head_ ? 1 : 0];
-    if (!fits(addend) || !lowering_.plan.view(addend).layout.is_dense()) return;
-    const View view = lowering_.plan.view(addend);
-    address = {view.buffer, view.layout.offset};
-    take_next();
-  }
-
-  /// Unless it is an output itself, the root borrows the place that the last node overwrites.
+  /// Unless it is an output itself, the head borrows the place that the last node overwrites.
   void place_head(Index tile_floats) {
-    const Value owner = slot_of_.contains(head_.id()) ? head_ : nodes_.back()->result();
-    if (size_of(owner.dtype()) == size_of(head_.dtype())) {
-      slot_of_[head_.id()] = slot_of_.at(owner.id());
-    } else if (tile_floats > 0) {
+    const bool is_output = slot_of_.contains(head_.id());
+    const Value owner = is_output ? head_ : nodes_.back()->result();
+    const bool can_borrow = size_of(owner.dtype()) == size_of(head_.dtype());
+    const DType written = lowering_.group.root->types[0].dtype;
+    epilogue_.has_tile_ = tile_floats > 0 && (written == DType::i32 || !can_borrow);
+    if (epilogue_.has_tile_)
       epilogue_.tile_ = lowering_.plan.reserve_scratch(tile_floats * kWordBytes);
+    if (epilogue_.has_tile_ && !is_output && !is_code(head_.dtype())) {
       add_handed_slot(head_);
+    } else if (can_borrow) {
+      slot_of_[head_.id()] = slot_of_.at(owner.id());
     } else {
       add_slot(head_, lowering_.plan.temporary(head_.type()));
     }
     epilogue_.target_ = epilogue_.slots_[slot_of_[head_.id()]].buffer;
+    epilogue_.target_bytes_ = size_of(head_.dtype());
   }
 
   void add_handed_slot(Value value) {
@@ -217,8 +180,8 @@ class Epilogue::Compiler {
 
   Epilogue& epilogue_;
   const Lowering& lowering_;
-  std::span<Node* const> nodes_;  ///< Those left for the program.
-  Value head_;                    ///< What the root's kernel writes.
+  std::vector<Node*> nodes_;  ///< Those left for the program.
+  Value head_;                ///< What the root's kernel writes.
   std::unordered_map<int, int> reads_;
   std::unordered_map<int, int> reads_left_;
   std::unordered_map<int, int> slot_of_;
@@ -228,28 +191,32 @@ class Epilogue::Compiler {
 
 Epilogue::Epilogue(const Lowering& lowering, Tiles tiles, const Passing& passing)
     : kernels_(&lowering.kernels) {
-  Compiler compiler(*this, lowering);
-  if (tiles == Tiles::by_channel) compiler.take_finish();
-  compiler.compile(tiles, passing);
+  Compiler(*this, lowering, tiles).compile(tiles, passing);
 }
 
 Matrix Epilogue::room(const Frame& frame, Index row, Interval columns) const {
-  if (target_ >= 0) return {target(frame), columns_};
-  return {frame.scratch_at(tile_) - row * columns.size() - columns.begin, columns.size()};
-}
-
-Finish Epilogue::finish(const Frame& frame, Index row, Index column) const {
-  Finish finish = clamp_;
-  if (bias_.buffer >= 0) finish.bias = frame.start(bias_.buffer) + bias_.offset + column;
-  if (residual_.buffer >= 0) {
-    finish.residual = frame.start(residual_.buffer) + residual_.offset + row * columns_ + column;
-  }
-  return finish;
+  if (!has_tile_) return {frame.buffers[target_], columns_, target_bytes_};
+  const Index stride = round_up(columns.size(), kernels_->lanes);
+  return {frame.scratch + tile_ - (row * stride + columns.begin) * kWordBytes, stride};
 }
 
 void Epilogue::apply(const Frame& frame, Interval rows, Interval columns,
                      const Matrix& handed) const {
-  if (empty()) return;
+  const Index position = rows.begin * columns_ + columns.begin;
+  if (finishing_.requantizes()) {
+    Requantization job{handed.at(rows.begin, columns.begin),
+                       handed.row_stride,
+                       rows.size(),
+                       columns.size(),
+                       frame.start<std::uint8_t>(target_) + position,
+                       columns_};
+    finishing_.describe(frame, position, columns.begin, job);
+    kernels_->requantize(job);
+  } else if (has_tile_ && target_ >= 0) {
+    kernels_->copy(handed.at(rows.begin, columns.begin), {handed.row_stride, 1},
+                   target(frame) + position, {columns_, 1}, rows.size(), columns.size());
+  }
+  if (program_.empty()) return;
   const Index width = std::min(columns.size(), piece_floats_);
   const Index height = piece_floats_ / width;
   for (Index row = rows.begin; row < rows.end;) {
@@ -269,7 +236,8 @@ void Epilogue::apply(const Frame& frame, Interval positions, float* room) const 
     const Index width = std::min(columns_ - column, positions.end - at);
     const Index height = width == columns_ ? (positions.end - at) / columns_ : 1;
     apply(frame, {row, row + height}, {column, column + width},
-          {room == nullptr ? nullptr : room - positions.begin, columns_});
+          {reinterpret_cast<std::byte*>(room == nullptr ? nullptr : room - positions.begin),
+           columns_});
     at += width * height;
   }
 }

@@ -3,16 +3,19 @@
 #include <array>
 #include <vector>
 
-#include "cpu/lowering.h"
+#include "cpu/finishing.h"
 
 namespace bitmill::cpu {
 
 /// Room for some of a matrix.
 struct Matrix {
-  float* origin = nullptr;  ///< Where its first element would be.
+  std::byte* origin = nullptr;  ///< Where its first element would be.
   Index row_stride = 0;
+  Index element_bytes = kWordBytes;
 
-  float* at(Index row, Index column) const { return origin + row * row_stride + column; }
+  float* at(Index row, Index column) const {
+    return reinterpret_cast<float*>(origin + (row * row_stride + column) * element_bytes);
+  }
 };
 
 /// A group's elementwise operators, as a program that runs on each tile while it is hot.
@@ -24,14 +27,15 @@ class Epilogue {
     /// Runs of row-major positions. Rows are then as long as the operands allow.
     flat,
     /// Rectangles, where columns are the last axis. The root's kernel applies a `Finish`, which
-    /// takes over a leading bias, residual and clamp.
+    /// takes over the first operators.
     by_channel,
   };
 
   /// Values that need not be stored whole.
   struct Passing {
     Value handed;  ///< A prologue computes this into room of its caller's.
-    /// If the root's result is not stored, it asks for `room` for at most this much at a time.
+    /// The root asks for `room` for at most this much at a time. Integer sums always get a tile
+    /// in scratch memory, and floats do if no output can lend its place.
     Index tile_floats = 0;
   };
 
@@ -45,9 +49,11 @@ class Epilogue {
   Matrix room(const Frame& frame, Index row, Interval columns) const;
 
   /// For a tile that starts at this row and column.
-  Finish finish(const Frame& frame, Index row, Index column) const;
+  Finish finish(const Frame& frame, Index row, Index column) const {
+    return finishing_.at(frame, row * columns_ + column, column);
+  }
 
-  bool empty() const { return program_.empty(); }
+  bool empty() const { return program_.empty() && !has_tile_; }
   void apply(const Frame& frame, Interval rows, Interval columns, const Matrix& handed = {}) const;
   void apply(const Frame& frame, Interval positions, float* room = nullptr) const;
 
@@ -75,11 +81,6 @@ class Epilogue {
       return operand == 0 || (arity == 2 && (function.enters_either_way || op.commutes()));
     }
   };
-  /// A buffer, and a place in it.
-  struct Address {
-    int buffer = -1;
-    Index offset = 0;
-  };
   class Compiler;
 
   /// The operand that a series takes its value from.
@@ -93,11 +94,11 @@ class Epilogue {
            const Streams& ahead) const;
 
   const Kernels* kernels_;
-  int target_ = -1;  ///< A buffer; or else the root writes at `tile_` in scratch.
-  Index tile_ = 0;
-  Address bias_;
-  Address residual_;
-  Finish clamp_;
+  int target_ = -1;  ///< The buffer for the head, if it has one.
+  bool has_tile_ = false;
+  Index tile_ = 0;                   ///< In scratch.
+  Index target_bytes_ = kWordBytes;  ///< Of each element.
+  Finishing finishing_;
 
   std::vector<Slot> slots_;
   std::vector<Instruction> program_;

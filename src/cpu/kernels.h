@@ -49,7 +49,7 @@ struct PanelProduct {
   Index segment_count;
   const float* panel;  ///< Each of its rows is `columns` rounded up to whole vectors.
   Index columns;       ///< At most `Kernels::panel_width`.
-  float* out;
+  float* out;          ///< For integers, a tile that is as wide as the panel.
   Index out_stride;
   bool resume = false;  ///< Go on from the sums in `out`.
   Finish finish;
@@ -76,7 +76,7 @@ struct WindowRow {
   Index dilation;
   Index before;
   Interval outputs;
-  float* out;  ///< Output 0 of the row.
+  float* out;  ///< Output 0 of the row. A pool of codes writes bytes.
   Index out_stride;
   Finish finish;
   const float* divisors = nullptr;  ///< For a mean: one for each output,
@@ -158,6 +158,39 @@ struct Strides {
   Index column;
 };
 
+/// From an integer x to a code: clamp(round(y) + zero, low, high). y must be finite.
+struct Rescaling {
+  enum class Form {
+    scaled,       ///< y = x * factor
+    shifted,      ///< y = x * factor + offset
+    with_addend,  ///< y = x * factor + addend * addend_factor + offset
+    fixed_point,  ///< y = RoundingShift(MultiplyHigh(x, factor), offset)
+  };
+
+  Form form;
+  const float* factors;  ///< These two have a word for each column, up to a whole vector.
+  const float* offsets;
+  const std::uint8_t* addend;  ///< Laid out like the output.
+  float addend_factor;
+  std::int32_t zero;
+  std::int32_t low;
+  std::int32_t high;
+};
+
+/// `first`; then the table if there is one, or else `second` if it has factors. That one has an
+/// addend.
+struct Requantization {
+  const float* sums;  ///< Whole vectors of them may be read.
+  Index sums_stride;
+  Index rows;
+  Index columns;
+  std::uint8_t* out;
+  Index out_stride;
+  Rescaling first;
+  Rescaling second;
+  const std::uint8_t* table;
+};
+
 /// Packs each column of a matrix of codes, less its zero point, into words.
 struct WordPacking {
   const std::uint8_t* codes;
@@ -205,6 +238,7 @@ struct Kernels {
   Dots floats;
   Dots pairs;  ///< int16 by int16.
   Dots quads;  ///< uint8 by int8, if the CPU has that.
+  void (*requantize)(const Requantization&);
   void (*pack_words)(const WordPacking&);
   void (*expand_words)(const WordExpansion&);
   void (*pool)(const WindowRow&, Reducer);
@@ -218,6 +252,8 @@ struct Kernels {
   void (*normalize)(const Operand& x, const Tile& out, float epsilon, bool centre);
   /// out[r] = the reduction of row r, which has `length` elements. A mean is left undivided.
   void (*reduce_rows)(Reducer, const float* x, Index length, float* out, Index rows);
+  /// The int32 sum of each column.
+  void (*sum_codes)(const std::uint8_t* x, Index row_stride, Index rows, Index columns, float* out);
   /// Row r of `out` is the sum over t of weights[r][t] * row sources[r][t] of `x`.
   void (*blend_rows)(const float* x, const Index* sources, const float* weights, Index taps,
                      const Tile& out);

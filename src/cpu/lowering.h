@@ -50,6 +50,7 @@ void lower_elementwise(const Lowering& lowering);
 void lower_softmax(const Lowering& lowering);
 void lower_normalize(const Lowering& lowering);
 void lower_reduce(const Lowering& lowering);
+void lower_integer_sum(const Lowering& lowering);
 void lower_resample(const Lowering& lowering);
 void lower_top_k(const Lowering& lowering);
 void lower_concat(const Lowering& lowering);

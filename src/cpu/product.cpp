@@ -44,7 +44,9 @@ void point_at_rows(const Frame& frame, const View& rows, Interval interval, cons
   const Index step = rows.layout.strides.back() * size_of(rows.dtype);
   for_each_row_piece(interval, length, [&](Index line, Interval part) {
     const std::byte* start = frame.element(rows, rows.layout.offset_of(line * length));
-    for (Index i = part.begin; i < part.end; ++i) *pointers++ = start + i * step;
+    start += part.begin * step;
+    for (const void** end = pointers + part.size(); pointers != end; start += step)
+      *pointers++ = start;
   });
 }
 
@@ -120,9 +122,10 @@ class ProductStep {
     const Panels& panels = product_.panels;
     const Interval columns = panels.columns(panel) + group * (width_ / product_.groups);
     const Index stride = panels.stride(panel);
-    const Matrix out = epilogue_.room(frame, rows.begin, columns);
+    Matrix out = epilogue_.room(frame, rows.begin, columns);
     right += group * panels.floats() + panels.offset(panel);
     for (const DepthBlock& block : blocks_) {
+      const bool is_first = &block == &blocks_.front();
       const bool is_last = &block == &blocks_.back();
       const Index floats = block.depth.size() * stride;
       const float* weights = product_.compressed
@@ -135,9 +138,9 @@ class ProductStep {
       for (Index i = 0; i < runs.pieces; ++i) {
         const Interval part = runs[i];
         const Interval run = part + rows.begin;
-        Finish finish = is_last ? epilogue_.finish(frame, run.begin, columns.begin) : Finish{};
-        if (is_last) product_.layer.centre(frame, weights + floats, finish);
-        product_.layer.dots().multiply({
+        if (blocks_.size() == 1) out = epilogue_.room(frame, run.begin, columns);
+        const bool finishes = product_.layer.is_integer() ? is_first : is_last;
+        PanelProduct job{
             .rows = pointers + part.begin,
             .row_count = run.size(),
             .shift = group * product_.group_shift,
@@ -147,10 +150,12 @@ class ProductStep {
             .columns = columns.size(),
             .out = out.at(run.begin, columns.begin),
             .out_stride = out.row_stride,
-            .resume = &block != &blocks_.front(),
-            .finish = finish,
+            .resume = !is_first,
+            .finish = finishes ? epilogue_.finish(frame, run.begin, columns.begin) : Finish{},
             .prefetch = prefetches ? share_of(floats, runs.pieces, i) + floats : Interval{},
-        });
+        };
+        if (is_first) product_.layer.centre(frame, weights + panels.depth() * stride, job.finish);
+        product_.layer.dots().multiply(job);
         if (is_last) epilogue_.apply(frame, run, columns, out);
       }
     }

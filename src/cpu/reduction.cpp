@@ -183,6 +183,28 @@ void lower_reduce(const Lowering& lowering) {
       });
 }
 
+void lower_integer_sum(const Lowering& lowering) {
+  const View x = lowering.plan.dense(lowering.input(0));
+  const AxisSplit split(x.shape(), 1);
+  const Index lines = ceil_div(split.inner, kCacheLine);
+  const auto runs =
+      Partition::by_floats(split.outer * lines, ceil_div(split.extent * kCacheLine, 8));
+  Epilogue epilogue(lowering, Epilogue::Tiles::flat);
+  lowering.plan.add_step(
+      "reduce", runs.pieces,
+      [=, kernel = lowering.kernels.sum_codes, epilogue = std::move(epilogue)](const Frame& frame,
+                                                                               Index task) {
+        for_each_row_piece(runs[task], lines, [&](Index outer, Interval part) {
+          const Interval columns{part.begin * kCacheLine,
+                                 std::min(part.end * kCacheLine, split.inner)};
+          kernel(frame.at<std::uint8_t>(x) + outer * split.extent * split.inner + columns.begin,
+                 split.inner, split.extent, columns.size(),
+                 epilogue.target(frame) + outer * split.inner + columns.begin);
+          epilogue.apply(frame, columns + outer * split.inner);
+        });
+      });
+}
+
 void lower_resample(const Lowering& lowering) {
   PlanBuilder& plan = lowering.plan;
   const View x = plan.dense(lowering.input(0));

@@ -117,7 +117,9 @@ class WindowStep {
   void compute(const Frame& frame, Interval pixels, Index block) const {
     const Interval channels{vectors_[block].begin * kVector,
                             std::min(vectors_[block].end * kVector, row_.channels)};
-    const Index longest = kTileFloats / channels.size() / kStretch * kStretch;
+    const Index longest =
+        epilogue_.empty() ? width_
+                          : kTileFloats / round_up(channels.size(), kVector) / kStretch * kStretch;
     Index finished = pixels.begin;
     bool has_padding = false;
     for_each_row_piece(pixels, width_, [&](Index row, Interval outputs) {
@@ -127,9 +129,10 @@ class WindowStep {
         job.outputs = {first, std::min(first + longest, outputs.end)};
         job.out = out.at(row * width_, channels.begin);
         job.out_stride = out.row_stride;
-        slide(frame, job, row * width_ * row_.channels + channels.begin);
+        slide(job);
         const Index end = row * width_ + job.outputs.end;
-        if (end == pixels.end || (end - finished) * channels.size() >= kTileFloats * 2 / 3)
+        if (end == pixels.end ||
+            (end - finished) * round_up(channels.size(), kVector) >= kTileFloats * 2 / 3)
           epilogue_.apply(frame, {std::exchange(finished, end), end}, channels, out);
       }
     });
@@ -160,13 +163,9 @@ class WindowStep {
     return job;
   }
 
-  /// `position` is that of the row's first output.
-  void slide(const Frame& frame, WindowRow& job, Index position) const {
+  void slide(const WindowRow& job) const {
     if (layer_) return layer_->dots().depthwise(job);
-    if (x_.dtype == DType::f32) return kernels_->pool(job, *reducer_);
-    job.out =
-        reinterpret_cast<float*>(reinterpret_cast<std::byte*>(epilogue_.target(frame)) + position);
-    kernels_->max_pool_codes(job);
+    x_.dtype == DType::f32 ? kernels_->pool(job, *reducer_) : kernels_->max_pool_codes(job);
   }
 
   const Kernels* kernels_;

@@ -39,8 +39,9 @@ bool is_simple(const Node& node) {
 
 Role role_of(const Node& node) {
   if (is_simple(node)) return Role::simple;
-  const bool is_root = is_one_of<Convolution, MatMul, Pool, Reduce, Resample, Softmax, Normalize,
-                                 IntegerConvolution, IntegerMatMul, CompressedMatMul>(node.op);
+  const bool is_root =
+      is_one_of<Convolution, MatMul, Pool, Reduce, Resample, Softmax, Normalize, IntegerConvolution,
+                IntegerMatMul, IntegerSum, CompressedMatMul>(node.op);
   return is_root && is_kernel_work(node) ? Role::root : Role::unfusable;
 }
 
@@ -51,7 +52,7 @@ bool is_kernel_work(const Node& node) {
   if (!is_code(dtype)) return dtype == DType::f32 && node.types[0].dtype == DType::f32;
   if (const auto* pool = node.op.as<Pool>())
     return dtype == DType::u8 && pool->reducer == Reducer::max;
-  return is_one_of<IntegerConvolution, IntegerMatMul, Concat, Pad, Gather>(node.op);
+  return is_one_of<IntegerConvolution, IntegerMatMul, IntegerSum, Concat, Pad, Gather>(node.op);
 }
 
 std::string_view to_string(Refusal refusal) {

@@ -3,6 +3,7 @@
 #include "ops/movement.h"
 #include "ops/notation.h"
 #include "ops/quantization.h"
+#include "ops/reduction.h"
 
 namespace bitmill {
 namespace {
@@ -66,6 +67,16 @@ TensorType IntegerMatMul::infer(Value x, Value weights, Value x_zero, Value weig
 
 Value IntegerMatMul::expand(Value x, Value weights, Value x_zero, Value weights_zero) const {
   return make(MatMul{}, {less_zero(x, x_zero), less_zero(weights, weights_zero)});
+}
+
+TensorType IntegerSum::infer(Value x) const {
+  require_unsigned(x);
+  require(x.rank() == 3, "expected three axes, found {}", x.shape());
+  return {DType::i32, x.shape().with(1, 1)};
+}
+
+Value IntegerSum::expand(Value x) const {
+  return reduce(Reducer::sum, convert(x, DType::i32), {1});
 }
 
 TensorType CompressedMatMul::infer(Value x, Value codes, Value zero, Value scale) const {

@@ -58,6 +58,14 @@ struct IntegerMatMul {
   }
 };
 
+/// The int32 sums of uint8 [outer, extent, inner] along its middle axis.
+struct IntegerSum {
+  static constexpr std::string_view name = "IntegerSum";
+
+  TensorType infer(Value x) const;
+  Value expand(Value x) const;
+};
+
 /// Float32 `x` times the matrix (codes - zero) * scale, which is never stored. Each row of `zero`
 /// and of `scale` serves `block` rows of the codes, unless it is the only one.
 struct CompressedMatMul {

@@ -75,8 +75,10 @@ inline float mul_add(float a, float b, float c) {
   return static_cast<float>(sum);
 }
 
-/// The nearest int32, which must exist. Ties go to even.
-inline std::int32_t to_whole(float x) { return static_cast<std::int32_t>(rint(x)); }
+/// The nearest int32, for x below 2^31. Ties go to even.
+inline std::int32_t to_whole(float x) {
+  return static_cast<std::int32_t>(rint(larger(x, -0x1p31F)));
+}
 inline std::int32_t to_whole(std::int32_t x) { return x; }
 /// Toward zero. It saturates, and takes NaN as 0.
 inline std::int32_t truncated(float x) { return narrow<std::int32_t>(x); }

@@ -117,25 +117,41 @@ Value compressed_gather(const Gather& gather, Value table, Value indices) {
   return y;
 }
 
+/// One side for a whole tensor, with a scale only if it is a float.
+std::optional<Side> uniform_side_of(Value x) {
+  const std::optional<Side> side = is_code(x.dtype()) ? std::nullopt : side_of(x, 0);
+  return side && side->zero.rank() + side->scale.rank() == 0 && side->scale.dtype() == DType::f32 &&
+                 (x.dtype() == DType::f32 || x.dtype() == DType::i32)
+             ? side
+             : std::nullopt;
+}
+
 /// A sum or a mean of dequantized codes is that of the codes, which is exact, times their scale.
-Value sum_of_codes(Value y) {
+Value integer_reduction(Value y) {
+  const auto& [reducer, axes] = *made_by<Reduce>(y);
   const Value x = y.node().inputs[0];
-  const auto* pool = made_by<Pool>(y);
-  const Reducer reducer = pool != nullptr ? pool->reducer : made_by<Reduce>(y)->reducer;
-  const Index terms = pool != nullptr ? pool->kernel.product() : x.size() / y.size();
-  if ((reducer != Reducer::sum && reducer != Reducer::mean) || terms > kMostTerms) return {};
-  const std::optional<QuantizedForm> form = quantized_form(x);
-  if (!form || is_code(x.dtype())) return {};
-  if (x.dtype() == DType::i32)
-    return reducer == Reducer::sum
-               ? convert(make(y.node().op, {convert(x, DType::f32)}), DType::i32)
-               : Value();
-  const Value zero = form->zero ? form->zero.as_uniform() : Value();
-  const Value scale = form->scale ? form->scale.as_uniform() : Value();
-  if (!scale || scale.dtype() != DType::f32 ||
-      (form->zero && (!zero || zero.dtype() != DType::i32)))
-    return {};
-  return make(y.node().op, {convert(centred(form->codes, zero), DType::f32)}) * scale;
+  const Shape split{x.shape().first(axes[0]).product(), x.size() / y.size(),
+                    x.shape().from(axes.back() + 1).product()};
+  const bool fits =
+      (reducer == Reducer::sum || (reducer == Reducer::mean && is_float(x.dtype()))) &&
+      split.product() == x.size() && split[1] <= kMostTerms && split[2] > 1;
+  const std::optional<Side> side = fits ? uniform_side_of(x) : std::nullopt;
+  if (!side || side->codes.dtype() != DType::u8) return {};
+  const Value sums = make(IntegerSum{}, {reshape(side->codes, split)}) - side->zero * split[1];
+  if (x.dtype() == DType::i32) return reshape(sums, y.shape());
+  return reshape(
+      convert(sums, DType::f32) * (reducer == Reducer::mean ? side->scale / split[1] : side->scale),
+      y.shape());
+}
+
+/// The same for windows. Such sums are exact in float32 too.
+Value integer_pool(Value y) {
+  const Pool& pool = *made_by<Pool>(y);
+  const bool fits = (pool.reducer == Reducer::sum || pool.reducer == Reducer::mean) &&
+                    y.dtype() == DType::f32 && pool.kernel.product() <= kMostTerms;
+  const std::optional<Side> side = fits ? uniform_side_of(y.node().inputs[0]) : std::nullopt;
+  if (!side || as_scalar(side->scale) == 1) return {};
+  return make(pool, {convert(centred(side->codes, side->zero), DType::f32)}) * side->scale;
 }
 
 }  // namespace
@@ -161,8 +177,8 @@ Rules layer_rules() {
              const Value whole = whole_bias(m[bias], m[scale]);
              return whole ? convert(m[sums] + whole, DType::f32) * m[scale] : Value();
            }),
-      rule("integer-reduction", any<Reduce>(x), sum_of_codes),
-      rule("integer-pool", any<Pool>(x), sum_of_codes),
+      rule("integer-reduction", any<Reduce>(x), integer_reduction),
+      rule("integer-pool", any<Pool>(x), integer_pool),
       rule("compressed-product", any<MatMul>(real, weights),
            [=](const Match& m) { return compressed_product(m[real], m[weights]); }),
       rule("compressed-gather", looked_up,

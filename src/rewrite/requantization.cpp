@@ -5,93 +5,140 @@
 namespace bitmill {
 namespace {
 
-/// x * times / over + plus. Each may be null. The division comes last, as ONNX's QLinearConv has
-/// it.
-struct Affine {
+/// times / over. Each may be null. The division comes last, as in ONNX's QLinearConv.
+struct Factor {
   Value times;
   Value over;
-  Value plus;
 
-  /// Without the offset.
-  Value scale(Value x) const {
+  Value operator()(Value x) const {
     if (times) x = x * times;
     return over ? x / over : x;
   }
-  Value operator()(Value x) const { return plus ? scale(x) + plus : scale(x); }
+  Factor with(Value more) const { return {times ? more * times : more, over}; }
 };
 
-bool is_finite_constant(Value x) {
-  return x.constant() && with_rank(x.shape(), 1).back() == x.size() &&
-         std::ranges::all_of(to_reals(x), [](double number) { return std::isfinite(number); });
-}
+/// A value, and a constant (or null) that is yet to be added to it.
+struct Sum {
+  Value terms;
+  Value constant;
+
+  Sum plus(Value more) const {
+    return {terms, constant && more ? constant + more : (more ? more : constant)};
+  }
+};
 
 bool all_are(Value constant, auto&& test) { return std::ranges::all_of(to_reals(constant), test); }
 
-/// Pushes an affine map from the result of an expression down to its leaves.
+bool is_finite_constant(Value x) {
+  return x.constant() && with_rank(x.shape(), 1).back() == x.size() &&
+         all_are(x, [](double number) { return std::isfinite(number); });
+}
+
+template <class F>
+bool is(Value y) {
+  return y.node().op == Elementwise::of<F>();
+}
+
+Value operand(Value y, std::size_t index) {
+  const Values& x = y.node().inputs;
+  return x[y.node().op.commutes() && x[0].constant() ? 1 - index : index];
+}
+
+bool is_from_integers(Value y) {
+  return made_by<Convert>(y) != nullptr && !is_float(operand(y, 0).dtype());
+}
+
+bool is_dequantized(Value y) {
+  return is<fn::Multiply>(y) && is_from_integers(operand(y, 0)) &&
+         is_finite_constant(operand(y, 1));
+}
+
+/// Pushes a factor from the result of an expression down to its leaves, and gathers the offsets.
 class Folder {
  public:
   explicit Folder(const Match& match) : match_(match) {}
 
   bool has_gained() const { return saved_ > 0 && has_integers_; }
 
-  Value fold(Value y, Affine map) {
-    const auto* function = made_by<Elementwise>(y);
-    Values x = y.node().inputs;
-    if (function == nullptr || --budget_ < 0) return finish(y, map);
-    if (function->commutes() && x[0].constant()) std::swap(x[0], x[1]);
-    const auto is = [&]<class F>(F) { return *function == Elementwise::of<F>(); };
-    const bool has_constant = x.size() == 2 && is_finite_constant(x[1]);
-    // Dequantization is repeated for each of its readers anyway.
-    if (match_.uses(y) > 1 && !(has_constant && is(fn::Multiply{}) && is_from_integers(x[0])))
-      return finish(y, map);
-
-    if (has_constant && is(fn::Multiply{})) {
-      map.times = map.times ? x[1] * map.times : x[1];
-    } else if (has_constant && is(fn::Divide{}) &&
-               all_are(x[1], [](double divisor) { return std::abs(divisor) > 1e-30; })) {
-      map.over = map.over ? x[1] * map.over : x[1];
-      ++saved_;  // A division costs more than the rest.
-    } else if (has_constant && (is(fn::Add{}) || is(fn::Subtract{}))) {
-      map.plus = map(is(fn::Add{}) ? x[1] : -x[1]);
-    } else if (is(fn::Add{})) {
-      return fold(x[0], map) + fold(x[1], {map.times, map.over, {}});
-    } else if (is(fn::Multiply{})) {
-      return finish(fold(x[0], {map.times, map.over, {}}) * x[1], {{}, {}, map.plus});
-    } else {
-      return is(fn::Clamp{}) ? fold_clamp(y, map) : finish(y, map);
-    }
-    ++saved_;
-    return fold(x[0], map);
+  Value fold(Value y, const Factor& factor) {
+    const Sum sum = gather(y, factor);
+    if (!sum.constant || all_are(sum.constant, std::logical_not())) return sum.terms;
+    --saved_;
+    return sum.terms + sum.constant;
   }
 
  private:
-  static bool is_from_integers(Value x) {
-    return made_by<Convert>(x) != nullptr && !is_float(x.node().inputs[0].dtype());
+  Sum gather(Value y, const Factor& factor) {
+    if (is_from_integers(y)) return gather_integers(y, factor);
+    // Dequantization is repeated for each of its readers anyway.
+    if (made_by<Elementwise>(y) == nullptr || --budget_ < 0 ||
+        (match_.uses(y) > 1 && !is_dequantized(y)))
+      return scaled(y, factor);
+    if (is<fn::Clamp>(y)) return gather_clamp(y, factor);
+    if (y.node().inputs.size() != 2) return scaled(y, factor);
+    const Value a = operand(y, 0);
+    const Value b = operand(y, 1);
+    if (!is_finite_constant(b)) return gather_pair(y, factor);
+
+    ++saved_;
+    if (is<fn::Multiply>(y)) return gather(a, factor.with(b));
+    if (is<fn::Add>(y) || is<fn::Subtract>(y))
+      return gather(a, factor).plus(factor(is<fn::Add>(y) ? b : -b));
+    if (is<fn::Divide>(y) && all_are(b, [](double divisor) { return std::abs(divisor) > 1e-30; })) {
+      ++saved_;  // A division costs more than the rest.
+      return gather(a, {factor.times, factor.over ? b * factor.over : b});
+    }
+    --saved_;
+    return scaled(y, factor);
+  }
+
+  Sum gather_pair(Value y, const Factor& factor) {
+    Value a = operand(y, 0);
+    Value b = operand(y, 1);
+    if (is<fn::Add>(y)) {
+      const Sum first = gather(a, factor);
+      const Sum second = gather(b, factor);
+      return Sum{first.terms + second.terms, first.constant}.plus(second.constant);
+    }
+    if (!is<fn::Multiply>(y)) return scaled(y, factor);
+    if (a.size() < b.size()) std::swap(a, b);  // The smaller takes all the factors.
+    if (!is_dequantized(a)) return {a * fold(b, factor), {}};
+    ++saved_;
+    return {operand(a, 0) * fold(b, factor.with(operand(a, 1))), {}};
+  }
+
+  /// The zero point of a code joins the offsets.
+  Sum gather_integers(Value y, const Factor& factor) {
+    has_integers_ = true;
+    const Value whole = operand(y, 0);
+    if (!is<fn::Subtract>(whole) || !as_scalar(operand(whole, 1)) ||
+        !is_from_integers(operand(whole, 0)))
+      return scaled(y, factor);
+    const Value codes = operand(operand(whole, 0), 0);
+    if (codes.dtype() != DType::u8) return scaled(y, factor);
+    ++saved_;
+    return scaled(convert(codes, DType::f32), factor)
+        .plus(factor(-convert(operand(whole, 1), DType::f32)));
   }
 
   /// The bounds must stay numbers, or the clamp would leave the registers.
-  Value fold_clamp(Value y, const Affine& map) {
+  Sum gather_clamp(Value y, const Factor& factor) {
     Values x = y.node().inputs;
-    if (!all_are(map.scale(literal(y, 1)), [](double factor) { return factor > 0; }))
-      return finish(y, map);
+    if (!all_are(factor(literal(y, 1)), [](double number) { return number > 0; }))
+      return scaled(y, factor);
     for (Value& bound : std::span(x).last(2)) {
-      if (!as_scalar(bound)) return finish(y, map);
-      const std::vector<double> bounds = to_reals(map(bound));
-      if (std::ranges::count(bounds, bounds[0]) != std::ssize(bounds)) return finish(y, map);
+      if (!as_scalar(bound)) return scaled(y, factor);
+      const std::vector<double> bounds = to_reals(factor(bound));
+      if (std::ranges::count(bounds, bounds[0]) != std::ssize(bounds)) return scaled(y, factor);
       bound = literal(y, bounds[0]);
     }
-    return clamp(fold(x[0], map), x[1], x[2]);
+    return {clamp(fold(x[0], factor), x[1], x[2]), {}};
   }
 
-  Value finish(Value y, const Affine& map) {
-    has_integers_ = has_integers_ || is_from_integers(y);
-    if (map.times || map.over) {
-      y = y * map.scale(literal(y, 1));
-      --saved_;
-    }
-    if (!map.plus || all_are(map.plus, std::logical_not())) return y;
+  Sum scaled(Value y, const Factor& factor) {
+    if (!factor.times && !factor.over) return {y, {}};
     --saved_;
-    return y + map.plus;
+    return {y * factor(literal(y, 1)), {}};
   }
 
   const Match& match_;

@@ -1,4 +1,4 @@
-// The inner products that the loop nests of product.h and window.h are written over. A lane of
+// The inner products that the loop nest of product.h is written over. A lane of
 // either side is a word: one float32, two int16, or four bytes. Integer sums never saturate.
 #pragma once
 
@@ -7,48 +7,27 @@
 namespace bitmill::cpu::BITMILL_TARGET {
 
 struct FloatDot {
-  using Element = float;
   static constexpr int kSpareRegisters = 0;
-  /// The lines of a depthwise window that share a word.
-  static constexpr int kLines = 1;
+  /// Whether its results go to a tile of whole vectors and nothing else, with no finish.
+  static constexpr bool kFillsTile = false;
 
+  static Vec start(const Finish& /*finish*/, Index /*column*/, auto /*lanes*/) { return 0.F; }
   static Vec add_product(Vec sum, Vec x, Vec weights) { return mul_add(x, weights, sum); }
-  static Vec load_lines(const Element* const* lines, Index at, auto lanes) {
-    return lanes.load(lines[0] + at);
-  }
-
-  static void store(const Finish& finish, float* out, auto&& for_each_sum) {
-    finish_and_store(finish, out, for_each_sum);
-  }
 };
 
 template <int PerWord, int Lines>
 struct IntegerDot {
-  using Element = std::uint8_t;
   static constexpr int kPerWord = PerWord;
+  /// The lines of a depthwise window that share a word.
   static constexpr int kLines = Lines;
+  static constexpr bool kFillsTile = true;
 
-  /// It reads whole vectors.
-  static Vec load_lines(const Element* const* lines, Index at, auto /*lanes*/) {
-    Ints word = 0;
-    unroll<Lines>([&](auto l) { word = with_codes<l * 4 / PerWord>(word, lines[l] + at); });
-    return as_lanes(word);
-  }
-
-  static void store(const Finish& finish, float* out, auto&& for_each_sum) {
-    const auto add = [&](auto&& term) {
-      for_each_sum([&](Vec& sum, auto lanes, Index column, Index) {
-        sum = as_lanes(as_ints(sum) + term(lanes, column));
-      });
-    };
-    if (const float* sums = finish.weight_sums) {
-      add([sums, zero = Ints(-finish.zero)](auto, Index column) {
-        return zero * as_ints(load(sums + column));
-      });
-    }
-    if (const float* bias = finish.bias)
-      add([&](auto lanes, Index column) { return as_ints(lanes.load(bias + column)); });
-    for_each_sum([&](Vec& sum, auto lanes, Index, Index at) { lanes.store(sum, out + at); });
+  /// Integers can be added in any order, so their finish comes first.
+  static Vec start(const Finish& finish, Index column, auto lanes) {
+    const Ints bias = finish.bias == nullptr ? 0 : as_ints(lanes.load(finish.bias + column));
+    return as_lanes(finish.weight_sums == nullptr
+                        ? bias
+                        : bias - finish.zero * as_ints(load(finish.weight_sums + column)));
   }
 };
 

@@ -10,7 +10,9 @@ namespace bitmill::cpu::BITMILL_TARGET {
 #ifdef BITMILL_SCALAR
 
 using Ints = std::int32_t;
+using math::smaller;
 using math::to_real;
+using math::to_whole;
 
 inline Ints as_ints(Vec x) { return __builtin_bit_cast(Ints, x); }
 inline Vec as_lanes(Ints x) { return __builtin_bit_cast(Vec, x); }
@@ -31,7 +33,7 @@ inline Vec larger_bytes(Vec a, Vec b) {
   return as_lanes(static_cast<Ints>(word));
 }
 
-inline Ints look_up(const std::uint8_t* table, Ints code) { return table[code]; }
+using CodeTable = const std::uint8_t*;
 
 inline Ints add_pair_products(Ints sum, Ints a, Ints b) {
   return sum + static_cast<std::int16_t>(a) * static_cast<std::int16_t>(b) + (a >> 16) * (b >> 16);
@@ -162,23 +164,37 @@ inline Ints to_whole(Vec x) {
 #endif
 }
 
-/// Finds the word of the table that holds the entry, and then the byte in it.
-inline Ints look_up(const std::uint8_t* table, Ints code) {
-  const Ints place = code >> 2;
+/// 256 bytes. A lookup finds the word that holds the entry, and then the byte in it.
+class CodeTable {
+ public:
 #if HWY_TARGET <= HWY_AVX3
-  const auto half = [&](const std::uint8_t* from) {
-    return _mm512_permutex2var_epi32(_mm512_loadu_si512(from), place.raw.raw,
-                                     _mm512_loadu_si512(from + 64));
-  };
-  const __m512i words = _mm512_mask_blend_epi32(
-      _mm512_test_epi32_mask(code.raw.raw, _mm512_set1_epi32(128)), half(table), half(table + 128));
-  return Ints(hn::Vec<Integers>{_mm512_rorv_epi32(words, (code << 3).raw.raw)}) & 255;
+  explicit CodeTable(const std::uint8_t* table) {
+    unroll<4>([&](auto i) { quarters_[i] = _mm512_loadu_si512(table + 64 * i); });
+  }
+
+  Ints operator[](Ints code) const {
+    const __m512i place = (code >> 2).raw.raw;
+    const __m512i words =
+        _mm512_mask_blend_epi32(_mm512_test_epi32_mask(code.raw.raw, _mm512_set1_epi32(128)),
+                                _mm512_permutex2var_epi32(quarters_[0], place, quarters_[1]),
+                                _mm512_permutex2var_epi32(quarters_[2], place, quarters_[3]));
+    return Ints(hn::Vec<Integers>{_mm512_rorv_epi32(words, (code << 3).raw.raw)}) & 255;
+  }
+
+ private:
+  __m512i quarters_[4];
 #else
-  const Ints words =
-      hn::GatherIndex(Integers(), reinterpret_cast<const std::int32_t*>(table), place.raw);
-  return words >> ((code & 3) << 3) & 255;
+  explicit CodeTable(const std::uint8_t* table)
+      : words_(reinterpret_cast<const std::int32_t*>(table)) {}
+
+  Ints operator[](Ints code) const {
+    return Ints(hn::GatherIndex(Integers(), words_, (code >> 2).raw)) >> ((code & 3) << 3) & 255;
+  }
+
+ private:
+  const std::int32_t* words_;
 #endif
-}
+};
 
 /// Each lane of `a` and of `b` is two int16.
 inline Ints add_pair_products(Ints sum, Ints a, Ints b) {
@@ -209,18 +225,88 @@ inline Ints add_quad_products(Ints sum, Ints a, Ints b) {
 
 #endif
 
-/// `word`, whose lanes have zeros in this byte, with a vector of codes there.
-template <int Byte>
-Ints with_codes(Ints word, const std::uint8_t* from) {
+/// Puts vectors of codes into the bytes of words.
+class CodePlacer {
+ public:
 #if !defined(BITMILL_SCALAR) && HWY_TARGET <= HWY_AVX3
-  const __m512i codes =
-      _mm512_broadcast_i32x4(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
-  const Ints places = Ints(hn::Iota(Integers(), 0)) * 0x01010101;
-  return hn::Vec<Integers>{
-      _mm512_mask_shuffle_epi8(word.raw.raw, 0x1111111111111111U << Byte, codes, places.raw.raw)};
+  CodePlacer() {
+    // GCC would make a mask that it knows anew for each use.
+    for (__mmask64 bytes = 0x1111111111111111U; __mmask64 & mask : masks_) {
+      asm volatile("kmovq %1, %0" : "=k"(mask) : "r"(bytes));
+      bytes <<= 1;
+    }
+  }
+
+  /// `word`, whose lanes have zeros in this byte, with the codes there.
+  template <int Byte>
+  Ints with_codes(Ints word, const std::uint8_t* from) const {
+    const __m512i codes =
+        _mm512_broadcast_i32x4(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
+    const Ints places = Ints(hn::Iota(Integers(), 0)) * 0x01010101;
+    return hn::Vec<Integers>{
+        _mm512_mask_shuffle_epi8(word.raw.raw, masks_[Byte], codes, places.raw.raw)};
+  }
+
+ private:
+  __mmask64 masks_[3];
 #else
-  return word | as_ints(load_lanes(from, AllLanes())) << 8 * Byte;
+  template <int Byte>
+  Ints with_codes(Ints word, const std::uint8_t* from) const {
+    return word | as_ints(load_lanes(from, AllLanes())) << 8 * Byte;
+  }
 #endif
+};
+
+/// A zero point, and the lowest and highest code.
+struct CodeBounds {
+  std::int32_t zero;
+  std::int32_t low;
+  std::int32_t high;
+
+  Ints code(Ints steps) const { return smaller(larger(steps + zero, Ints(low)), Ints(high)); }
+};
+
+/// Stores the first `count` of the codes for these steps, which must not be near the largest int32.
+template <int Vectors>
+void store_codes(const Ints (&steps)[Vectors], const CodeBounds& bounds, std::uint8_t* to,
+                 Index count) {
+#if !defined(BITMILL_SCALAR) && HWY_ARCH_X86
+  if constexpr (Vectors > 1) {  // Packing saturates, and does the rest on fewer vectors.
+    const hn::Repartition<std::int16_t, Floats> halves;
+    const hn::Repartition<std::uint8_t, Floats> bytes;
+    const auto pair = [&](int first) {
+      const auto both = hn::ReorderDemote2To(halves, steps[std::min(first, Vectors - 1)].raw,
+                                             steps[std::min(first + 1, Vectors - 1)].raw);
+      return hn::SaturatedAdd(both, hn::Set(halves, static_cast<std::int16_t>(bounds.zero))).raw;
+    };
+    const auto front = pair(0);
+#if HWY_TARGET <= HWY_AVX3
+    hn::Vec<decltype(bytes)> codes{_mm512_packus_epi16(front, Vectors > 2 ? pair(2) : front)};
+#else
+    hn::Vec<decltype(bytes)> codes{_mm256_packus_epi16(front, Vectors > 2 ? pair(2) : front)};
+#endif
+    codes = hn::Min(hn::Max(codes, hn::Set(bytes, static_cast<std::uint8_t>(bounds.low))),
+                    hn::Set(bytes, static_cast<std::uint8_t>(bounds.high)));
+    // Each 16 bytes now hold a word of each vector.
+    const Ints lane = hn::Iota(Integers(), 0);
+    const Ints order = (lane & (kLanes / 4 - 1)) * 4 + (lane >> (kLanes == 16 ? 2 : 1));
+    const auto words = hn::TableLookupLanes(hn::BitCast(Integers(), codes),
+                                            hn::IndicesFromVec(Integers(), order.raw));
+#if HWY_TARGET <= HWY_AVX3
+    if constexpr (Vectors == 2)
+      return _mm256_mask_storeu_epi8(to, _bzhi_u32(~0U, count), _mm512_castsi512_si256(words.raw));
+    return _mm512_mask_storeu_epi8(to, _bzhi_u64(~std::uint64_t{0}, count), words.raw);
+#else
+    if (count == Index{Vectors} * kLanes)
+      return void(std::memcpy(to, &words, Index{Vectors} * kLanes));
+    const auto copy = words;
+    return void(std::memcpy(to, &copy, count));
+#endif
+  }
+#endif
+  unroll<Vectors>([&](auto v) {
+    store_lanes(as_lanes(bounds.code(steps[v])), to + v * kLanes, FirstLanes(count - v * kLanes));
+  });
 }
 
 inline Vec as_lanes(Vec x) { return x; }

@@ -28,8 +28,8 @@ struct Prefetcher {
 
 template <class Dot, int Rows, int Vectors>
 void multiply_tile(const PanelProduct& product, Index first_row, const FirstLanes& last,
-                   Prefetcher& prefetcher) {
-  const Index stride = product.out_stride;
+                   const Vec* starts, Prefetcher& prefetcher) {
+  const Index stride = Dot::kFillsTile ? Index{Vectors} * kLanes : product.out_stride;
 
   Vec sums[Rows][Vectors];
   // Calls `body(sum, lanes, column, offset in the output)`.
@@ -37,7 +37,7 @@ void multiply_tile(const PanelProduct& product, Index first_row, const FirstLane
     unroll<Rows>([&](auto r) {
       unroll<Vectors>([&](auto v) {
         const Index offset = (first_row + r) * stride + v * kLanes;
-        if constexpr (v + 1 < Vectors) {
+        if constexpr (v + 1 < Vectors || Dot::kFillsTile) {
           body(sums[r][v], AllLanes(), v * kLanes, offset);
         } else {
           body(sums[r][v], last, v * kLanes, offset);
@@ -50,7 +50,7 @@ void multiply_tile(const PanelProduct& product, Index first_row, const FirstLane
   if (product.resume) {
     for_each_sum([&](Vec& sum, auto lanes, Index, Index at) { sum = lanes.load(out + at); });
   } else {
-    for_each_sum([](Vec& sum, auto...) { sum = 0.F; });
+    for_each_sum([&](Vec& sum, auto, Index column, Index) { sum = starts[column / kLanes]; });
   }
 
   const std::byte* rows[Rows];
@@ -73,15 +73,20 @@ void multiply_tile(const PanelProduct& product, Index first_row, const FirstLane
     } while ((k += kWordBytes) < end);
   }
 
-  Dot::store(product.finish, out, for_each_sum);
+  finish_and_store(Dot::kFillsTile ? Finish() : product.finish, out, for_each_sum);
 }
 
 template <class Dot, int Rows, int Vectors>
 [[gnu::flatten, gnu::noinline]] void multiply_tiles(const PanelProduct& product, Interval rows,
                                                     Prefetcher prefetcher) {
   const FirstLanes last(product.columns - Index{Vectors - 1} * kLanes);
+  Vec starts[Vectors];
+  unroll<Vectors>([&](auto v) {
+    starts[v] = v + 1 < Vectors ? Dot::start(product.finish, v * kLanes, AllLanes())
+                                : Dot::start(product.finish, v * kLanes, last);
+  });
   for (Index row = rows.begin; row < rows.end; row += Rows)
-    multiply_tile<Dot, Rows, Vectors>(product, row, last, prefetcher);
+    multiply_tile<Dot, Rows, Vectors>(product, row, last, starts, prefetcher);
 }
 
 template <class Dot, int Vectors>

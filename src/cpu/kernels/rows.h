@@ -1,7 +1,7 @@
 // Kernels that reduce along rows: softmax, norms and plain reductions.
 #pragma once
 
-#include "cpu/kernels/simd.h"
+#include "cpu/kernels/integers.h"
 
 namespace bitmill::cpu::BITMILL_TARGET {
 
@@ -139,6 +139,20 @@ struct Larger {
       out[r] = first_lane(
           fold<F>(length, start, [&](Index i, auto lanes) { return lanes.load(x + i); }));
     }
+  });
+}
+
+[[gnu::flatten]] inline void sum_codes(const std::uint8_t* x, Index row_stride, Index rows,
+                                       Index columns, float* out) {
+  constexpr int kChains = 4;
+  for_each_vector(columns, [&](Index c, auto lanes) {
+    const auto row = [&](Index r) { return as_ints(load_lanes(x + r * row_stride + c, lanes)); };
+    Ints sums[kChains] = {0, 0, 0, 0};
+    Index r = 0;
+    for (; r + kChains <= rows; r += kChains)
+      unroll<kChains>([&](auto i) { sums[i] = sums[i] + row(r + i); });
+    for (; r < rows; ++r) sums[0] = sums[0] + row(r);
+    lanes.store(as_lanes(sums[0] + sums[1] + sums[2] + sums[3]), out + c);
   });
 }
 

@@ -75,7 +75,9 @@ class Block {
   template <class F>
   void apply(const Link& link) {
     if constexpr (std::is_same_v<F, lanes::Lookup>) {
-      for_each([table = link.table](Vec& x, auto...) { x = as_lanes(look_up(table, as_ints(x))); });
+      for_each([table = CodeTable(link.table)](Vec& x, auto...) {
+        x = as_lanes(Ints(table[as_ints(x)]));
+      });
     } else if constexpr (F::arity == 1) {
       for_each([](Vec& x, auto...) { x = apply_to_lanes<F>(x); });
     } else if constexpr (F::arity == 3) {

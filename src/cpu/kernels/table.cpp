@@ -1,10 +1,11 @@
 // Compiled once for each instruction set; see simd.h.
 #include "cpu/kernels/copy.h"
+#include "cpu/kernels/integer_window.h"
 #include "cpu/kernels/map.h"
 #include "cpu/kernels/product.h"
+#include "cpu/kernels/requantize.h"
 #include "cpu/kernels/rows.h"
 #include "cpu/kernels/series.h"
-#include "cpu/kernels/window.h"
 #include "cpu/kernels/winograd.h"
 #include "cpu/kernels/words.h"
 
@@ -14,8 +15,9 @@ extern constinit const Kernels kKernels{
     .isa = BITMILL_TARGET_NAME,
     .lanes = kLanes,
     .panel_width = Index{kPanelVectors} * kLanes,
-    .floats = {1, FloatDot::kLines, multiply<FloatDot>, depthwise<FloatDot>},
-    .pairs = {PairDot::kPerWord, PairDot::kLines, multiply<PairDot>, depthwise<PairDot>},
+    .floats = {1, 1, multiply<FloatDot>, depthwise},
+    .pairs = {PairDot::kPerWord, PairDot::kLines, multiply<PairDot>, depthwise_codes<PairDot>},
+    .requantize = requantize,
     .pack_words = pack_words,
     .expand_words = expand_words,
     .pool = pool,
@@ -27,6 +29,7 @@ extern constinit const Kernels kKernels{
     .softmax = softmax,
     .normalize = normalize,
     .reduce_rows = reduce_rows,
+    .sum_codes = sum_codes,
     .blend_rows = blend_rows,
     .copy = copy<float, float>,
     .copy_codes = copy<std::uint8_t, std::uint8_t>,

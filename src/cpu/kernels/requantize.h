@@ -1,0 +1,104 @@
+// From a tile of integer sums to codes. Each form has a loop of its own, since a series would take
+// longer over it than a small layer does over its products.
+#pragma once
+
+#include "cpu/kernels/integers.h"
+
+namespace bitmill::cpu::BITMILL_TARGET {
+
+template <Rescaling::Form Form>
+class Rescaler {
+ public:
+  explicit Rescaler(const Rescaling& stage)
+      : bounds{stage.zero, stage.low, stage.high},
+        factors_(stage.factors),
+        offsets_(stage.offsets),
+        addend_(stage.addend),
+        addend_factor_(stage.addend_factor) {}
+
+  /// The result, still without its zero point and its bounds. A float far below zero gives the
+  /// lowest int32.
+  Ints steps(Ints x, Index column, Index position, auto lanes) const {
+    const Vec factor = load(factors_ + column);
+    if constexpr (Form == Rescaling::Form::fixed_point) {
+      return smaller(fn::RoundingShift::apply(fn::MultiplyHigh::apply(x, as_ints(factor)),
+                                              as_ints(load(offsets_ + column))),
+                     256);
+    }
+    Vec y = to_real(x) * factor;
+    if constexpr (Form == Rescaling::Form::with_addend)
+      y = y + to_real(as_ints(load_lanes(addend_ + position, lanes))) * addend_factor_;
+    if constexpr (Form != Rescaling::Form::scaled) y = y + load(offsets_ + column);
+    // Against a positive bound, floats compare as their bits do. Integer units have more time for
+    // it.
+    return to_whole(as_lanes(smaller(as_ints(y), as_ints(256.F))));
+  }
+
+  Ints code(Ints x, auto... place) const { return bounds.code(steps(x, place...)); }
+
+  CodeBounds bounds;
+
+ private:
+  const float* factors_;
+  const float* offsets_;
+  const std::uint8_t* addend_;
+  Vec addend_factor_;
+};
+
+/// `Vectors` vectors from column `first` on, down all the rows.
+template <int Vectors>
+void requantize_strip(const Requantization& job, Index first, const CodeBounds& bounds,
+                      const auto& steps) {
+  const Index count = std::min(job.columns - first, Index{Vectors} * kLanes);
+  const FirstLanes last(count - Index{Vectors - 1} * kLanes);
+  const float* sums = job.sums + first;
+  for (Index position = first, end = job.rows * job.out_stride; position < end;
+       position += job.out_stride, sums += job.sums_stride) {
+    Ints results[Vectors];
+    unroll<Vectors>([&](auto v) {
+      const auto one = [&](auto lanes) {
+        return steps(as_ints(load(sums + v * kLanes)), first + v * kLanes, position + v * kLanes,
+                     lanes);
+      };
+      results[v] = v + 1 < Vectors ? one(AllLanes()) : one(last);
+    });
+    store_codes(results, bounds, job.out + position, count);
+  }
+}
+
+void requantize_with(const Requantization& job, const CodeBounds& bounds, const auto& steps) {
+  for (Index first = 0; first < job.columns; first += Index{4} * kLanes) {
+    const Index vectors = ceil_div(job.columns - first, kLanes);
+    unroll<4>([&](auto v) {
+      if (std::min<Index>(vectors, 4) == v + 1) requantize_strip<v + 1>(job, first, bounds, steps);
+    });
+  }
+}
+
+template <Rescaling::Form Form>
+[[gnu::flatten, gnu::noinline]] void requantize_as(const Requantization& shared) {
+  const Requantization job = shared;
+  const Rescaler<Form> first(job.first);
+  if (job.table != nullptr) {
+    requantize_with(job, {0, 0, 255}, [&, table = CodeTable(job.table)](Ints x, auto... place) {
+      return Ints(table[first.code(x, place...)]);
+    });
+  } else if (job.second.factors != nullptr) {
+    const Rescaler<Rescaling::Form::with_addend> second(job.second);
+    requantize_with(job, second.bounds, [&](Ints x, auto... place) {
+      return second.steps(first.code(x, place...), place...);
+    });
+  } else {
+    requantize_with(job, first.bounds,
+                    [&](Ints x, auto... place) { return first.steps(x, place...); });
+  }
+}
+
+inline void requantize(const Requantization& job) {
+  unroll<4>([&](auto form) {
+    if (static_cast<int>(job.first.form) == form)
+      requantize_as<static_cast<Rescaling::Form>(form.value)>(job);
+  });
+}
+
+}  // namespace bitmill::cpu::BITMILL_TARGET
