@@ -40,6 +40,8 @@ def make_inputs(path: Path, batch: int = 1) -> Arrays:
         elif info.name == "attention_mask":
             values = np.ones(shape, np.int64)
             values[:, -5:] = 0
+        elif info.dtype in (np.int8, np.uint8):
+            values = random.integers(0, 256, shape)
         else:
             values = random.standard_normal(shape) * (info.dtype.kind == "f")
         inputs[info.name] = values.astype(info.dtype)

@@ -6,29 +6,55 @@
 namespace bitmill::cpu {
 namespace {
 
-/// Writes some rows of `to`, which is `from` with `fill` around it. Rows count through all samples.
-void pad_rows(const Kernels& kernels, const Frame& frame, const View& from, const Pad& pad,
-              const void* fill, const View& to, Interval rows) {
-  const auto one_sample = [](const Layout& layout, Index sample, Interval part) {
-    return layout.sliced(0, sample, 1).sliced(1, part.begin, part.size());
+/// Writes rows of `to`, which is `from` with the zero point around it. Rows count through all
+/// samples.
+class Padder {
+ public:
+  struct Part {
+    Copy copy;
+    bool is_border;
   };
-  for_each_row_piece(rows, to.shape()[1], [&](Index sample, Interval band) {
-    const Index top = pad.before[1];
-    const Interval inside{std::clamp(top, band.begin, band.end),
-                          std::clamp(top + from.shape()[1], band.begin, band.end)};
-    const Pad part{pad.before.with(1, inside.begin - band.begin),
-                   pad.after.with(1, band.end - inside.end)};
-    const Layout target = one_sample(to.layout, sample, band);
-    for_each_border(part, target, [&](const Layout& border) {
-      Copy(Layout().broadcast_to(border.shape), border, from.dtype, to.dtype)
-          .run(kernels, fill, frame.start(to.buffer));
+
+  Padder(const Kernels& kernels, const Layer& layer, const View& from, const Pad& pad,
+         const View& to)
+      : kernels_(&kernels), layer_(layer), from_(from), pad_(pad), to_(to) {}
+
+  void for_each_part(Interval rows, auto&& visit) const {
+    const auto one_sample = [](const Layout& layout, Index sample, Interval part) {
+      return layout.sliced(0, sample, 1).sliced(1, part.begin, part.size());
+    };
+    for_each_row_piece(rows, to_.shape()[1], [&](Index sample, Interval band) {
+      const Index top = pad_.before[1];
+      const Interval inside{std::clamp(top, band.begin, band.end),
+                            std::clamp(top + from_.shape()[1], band.begin, band.end)};
+      const Pad part{pad_.before.with(1, inside.begin - band.begin),
+                     pad_.after.with(1, band.end - inside.end)};
+      const Layout target = one_sample(to_.layout, sample, band);
+      for_each_border(part, target, [&](const Layout& border) {
+        visit(Part{{Layout().broadcast_to(border.shape), border, from_.dtype, to_.dtype}, true});
+      });
+      if (inside.size() > 0)
+        visit(Part{{one_sample(from_.layout, sample, inside + -top), part.interior(target),
+                    from_.dtype, to_.dtype},
+                   false});
     });
-    if (inside.size() == 0) return;
-    Copy(one_sample(from.layout, sample, inside + -top), part.interior(target), from.dtype,
-         to.dtype)
-        .run(kernels, frame.start(from.buffer), frame.start(to.buffer));
-  });
-}
+  }
+
+  void write(const Frame& frame, const Part& part) const {
+    const std::int32_t fill =
+        layer_.zero_point(frame);  // Its first byte is the code, and 0 is 0.F too.
+    part.copy.run(*kernels_,
+                  part.is_border ? static_cast<const void*>(&fill) : frame.start(from_.buffer),
+                  frame.start(to_.buffer));
+  }
+
+ private:
+  const Kernels* kernels_;
+  Layer layer_;
+  View from_;
+  Pad pad_;
+  View to_;
+};
 
 /// A copy of the input with its padding written out, so that every window is whole, and with
 /// the elements that the kernel reads.
@@ -38,16 +64,20 @@ View add_padding(const Lowering& lowering, const Layer& layer, const Pad& pad) {
   const View x = input.dtype() == layer.left_dtype() ? plan.view(input) : plan.dense_rows(input);
   const Shape shape = pad.padded(x.shape());
   const View padded = plan.temporary({layer.left_dtype(), shape});
-  const auto run = [=, kernels = &lowering.kernels](const Frame& frame, Interval rows) {
-    const float zero = 0;
-    pad_rows(*kernels, frame, x, pad, layer.is_integer() ? frame.at(layer.zero()) : &zero, padded,
-             rows);
+  const Padder padder(lowering.kernels, layer, x, pad, padded);
+  const auto run = [padder](const Frame& frame, Interval rows) {
+    padder.for_each_part(rows, [&](const Padder::Part& part) { padder.write(frame, part); });
   };
   const auto runs = Partition::at_most(
       shape[0] * shape[1],
       2 * kTaskFloats * kWordBytes / (shape.from(2).product() * size_of(padded.dtype)));
-  plan.add_helper("pad", x, padded, runs.pieces,
-                  [=](const Frame& frame, Index task) { run(frame, runs[task]); });
+  std::vector<Padder::Part> parts;  // For a small tensor, finding them takes longer than copying.
+  if (runs.pieces == 1)
+    padder.for_each_part(runs[0], [&](const Padder::Part& part) { parts.push_back(part); });
+  plan.add_helper("pad", x, padded, runs.pieces, [=](const Frame& frame, Index task) {
+    if (parts.empty()) run(frame, runs[task]);
+    for (const Padder::Part& part : parts) padder.write(frame, part);
+  });
   plan.offer_bands({.run = run,
                     .samples = shape[0],
                     .rows = shape[1],
@@ -151,10 +181,14 @@ void lower_convolution(const Lowering& lowering) {
   if (weights[1] == 1 && weights[0] == convolution.groups && convolution.groups > 1) {
     return lower_depthwise(lowering, geometry);
   }
-  if (convolution.groups == 1 && integer == nullptr) {
-    const Index tile = choose_winograd_tile(geometry, weights[1], weights[0]);
-    if (tile > 0) return lower_winograd(lowering, geometry, tile);
-  }
+  const Index tile =
+      convolution.groups == 1 ? choose_winograd_tile(geometry, weights[1], weights[0]) : 0;
+  if (tile > 0 && integer == nullptr) return lower_winograd(lowering, geometry, tile);
+  // On codes it is exact, so it may depend on the CPU. It needs pairs, and four times each sum in
+  // an int32.
+  if (tile > 0 && Layer(lowering).left_dtype() == DType::u16 &&
+      weights[1] * 9 * 255 * 255 < Index{1} << 29)
+    return lower_winograd(lowering, geometry, 2);
   lower_direct(lowering, geometry, convolution.groups);
 }
 

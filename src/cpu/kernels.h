@@ -97,8 +97,8 @@ struct Patch {
 struct Winograd {
   /// From nine taps, `point_stride` apart as well.
   void (*weights)(const float* taps, float* points, Index point_stride);
-  void (*input)(const float* image, const Patch& patch, float* points, Index point_stride,
-                Index count);
+  void (*input)(const void* image, const Patch& patch, std::int32_t zero, float* points,
+                Index point_stride, Index count);
   void (*output)(const float* points, Index point_stride, Index count, float* image,
                  const Patch& patch, const Finish& finish);
 };
@@ -245,6 +245,7 @@ struct Kernels {
   void (*max_pool_codes)(const WindowRow&);
   Winograd winograd_2;
   Winograd winograd_4;
+  Winograd winograd_codes;  ///< For `pairs`, with tiles of 2x2.
 
   std::array<MapKernel, lanes::Mapped::size> map;
   void (*run_series)(const Series&);

@@ -28,12 +28,14 @@ class Layer {
   /// What the kernel of a product reads its left side as.
   DType left_dtype() const;
   Index words(Index elements) const { return ceil_div(elements, dots_->per_word); }
-  /// The input's zero point, if it has one.
-  const View& zero() const { return zero_; }
+  /// The input's zero point, or 0.
+  std::int32_t zero_point(const Frame& frame) const {
+    return is_integer() ? *frame.at<std::int32_t>(zero_) : 0;
+  }
 
   /// Has the kernel take the input's zero point out of its sums.
   void centre(const Frame& frame, const float* weight_sums, Finish& finish) const {
-    finish.zero = is_integer() ? *frame.at<std::int32_t>(zero_) : 0;
+    finish.zero = zero_point(frame);
     if (finish.zero != 0) finish.weight_sums = weight_sums;
   }
 

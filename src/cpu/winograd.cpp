@@ -11,6 +11,7 @@ namespace {
 constexpr Index kTaskInputFloats = 64 << 10;
 /// Fewer tiles than this cannot hide the time to read the weights from memory.
 constexpr Index kTilesToHideWeights = 16;
+constexpr Index kMostTiles = 54;
 /// What a weight costs at least, in multiply-adds: it is read from memory, and takes room there.
 constexpr Index kWeightCost = 24;
 
@@ -22,21 +23,27 @@ class WinogradStep {
  public:
   WinogradStep(const Lowering& lowering, const Geometry& geometry, Index side)
       : kernels_(&lowering.kernels),
-        transforms_(side == 2 ? &kernels_->winograd_2 : &kernels_->winograd_4),
+        layer_(lowering),
+        transforms_(layer_.is_integer()
+                        ? &kernels_->winograd_codes
+                        : (side == 2 ? &kernels_->winograd_2 : &kernels_->winograd_4)),
         geometry_(geometry),
         side_(side),
         points_((side + 2) * (side + 2)),
         channels_(lowering.input(0).shape().back()),
+        depth_(layer_.words(channels_)),
         filters_(lowering.group.shape().back()),
-        panels_(lowering.kernels, points_ * channels_, filters_),
+        panels_(lowering.kernels, points_ * depth_, filters_),
         x_(lowering.plan.dense_rows(lowering.input(0))),
-        weights_(pack_weights(lowering)),
-        epilogue_(lowering, Epilogue::Tiles::by_channel),
+        weights_(layer_.is_integer() ? pack_codes(lowering) : pack_floats(lowering)),
+        epilogue_(
+            lowering, Epilogue::Tiles::by_channel,
+            {.tile_floats = layer_.is_integer() ? 4 * kMostTiles * kernels_->panel_width : 0}),
         grid_{x_.shape()[0], ceil_div(geometry.output[0], side),
               ceil_div(geometry.output[1], side)} {
     const Index threads = lowering.plan.threads();
-    const Index fitting =
-        std::clamp<Index>(kTaskInputFloats / (points_ * channels_), kTilesToHideWeights, 48);
+    const Index fitting = std::clamp<Index>(kTaskInputFloats / (points_ * depth_),
+                                            kTilesToHideWeights, kMostTiles * 8 / 9);
     tiles_ = Partition::at_most(grid_.product(), fitting + fitting / 8);
     // Threads share out tiles if there are enough. If not, they share out the weights, and each
     // transforms the inputs for itself.
@@ -46,7 +53,7 @@ class WinogradStep {
     filter_runs_ = {panels_.count(),
                     tiles_.pieces % threads == 0 ? 1 : std::min(threads, panels_.count())};
 
-    input_stride_ = staggered(tiles_.longest() * channels_);
+    input_stride_ = staggered(tiles_.longest() * depth_);
     sum_stride_ = staggered(tiles_.longest() * panels_.stride(0));
     inputs_ = lowering.plan.reserve_scratch(points_ * input_stride_ * Index{sizeof(float)});
     sums_ = lowering.plan.reserve_scratch(points_ * sum_stride_ * Index{sizeof(float)});
@@ -58,40 +65,41 @@ class WinogradStep {
     const Interval tiles = tiles_[task % tiles_.pieces];
     std::array<const void*, kMaxRows> rows;
     for (Index t = 0; t < tiles.size(); ++t) {
-      float* const points = frame.scratch_at(inputs_) + t * channels_;
-      transforms_->input(frame.start(x_.buffer), input_patch(tiles.begin + t), points,
-                         input_stride_, channels_);
+      float* const points = frame.scratch_at(inputs_) + t * depth_;
+      transforms_->input(frame.start(x_.buffer), input_patch(tiles.begin + t),
+                         layer_.zero_point(frame), points, input_stride_, channels_);
       rows[t] = points;
     }
 
     const Interval run = filter_runs_[task / tiles_.pieces];
-    const Segment channels{0, channels_};
+    const Segment channels{0, depth_};
     for (Index panel = run.begin; panel < run.end; ++panel) {
       const Index stride = panels_.stride(panel);
       for (Index point = 0; point < points_; ++point) {
-        kernels_->floats.multiply({
+        layer_.dots().multiply({
             .rows = rows.data(),
             .row_count = tiles.size(),
             .shift = point * input_stride_ * kWordBytes,
             .segments = &channels,
             .segment_count = 1,
-            .panel = frame.at(weights_) + panels_.offset(panel) + point * channels_ * stride,
+            .panel = frame.at(weights_) + panels_.offset(panel) + point * depth_ * stride,
             .columns = stride,
             .out = frame.scratch_at(sums_) + point * sum_stride_,
             .out_stride = stride,
-            .prefetch = {channels_ * stride, 2 * channels_ * stride},
+            .prefetch = {depth_ * stride, 2 * depth_ * stride},
         });
       }
-      for (Index t = 0; t < tiles.size(); ++t) {
-        write_tile(frame, tiles.begin + t, frame.scratch_at(sums_) + t * stride,
-                   panels_.columns(panel));
-      }
+      for_each_row_piece(tiles, grid_[2], [&](Index row, Interval part) {
+        write_tiles(frame, part + row * grid_[2],
+                    frame.scratch_at(sums_) + (row * grid_[2] + part.begin - tiles.begin) * stride,
+                    panel);
+      });
     }
   }
 
  private:
   /// Each panel becomes [points][channels][width].
-  View pack_weights(const Lowering& lowering) const {
+  View pack_floats(const Lowering& lowering) const {
     const Layout matrix = by_tap(Layout::dense(lowering.input(1).shape()));
     return lowering.plan.packed(
         lowering.input(1), fmt::format("winograd/{}", side_), panels_.floats(),
@@ -106,6 +114,27 @@ class WinogradStep {
                       staging.data<float>());
             transform(staging.data<float>(), target + panels.offset(panel),
                       channels * panels.stride(panel));
+          }
+        });
+  }
+
+  View pack_codes(const Lowering& lowering) const {
+    return layer_.packed(
+        lowering, "winograd", panels_.floats(), 1,
+        [kernels = kernels_, layer = layer_, panels = panels_, filters = filters_,
+         runs = std::vector(9, channels_)](const std::uint8_t* source, const Layout& layout,
+                                           const std::int32_t* zeros, float* target,
+                                           Index /*task*/) {
+          const Tensor matrix = codes_by_tap(*kernels, source, layout);
+          const Index depth = layer.words(runs[0]);
+          for (Index panel = 0; panel < panels.count(); ++panel) {
+            const Panels taps = layer.panels(9 * depth, panels.columns(panel).size());
+            const Tensor staging({DType::f32, {taps.floats()}});
+            layer.pack(Codes{matrix.data<std::uint8_t>(), filters, zeros}.from(
+                           0, panels.columns(panel).begin),
+                       runs, taps, 0, staging.data<float>());
+            kernels->winograd_codes.weights(staging.data<float>(), target + panels.offset(panel),
+                                            depth * panels.stride(panel));
           }
         });
   }
@@ -128,30 +157,39 @@ class WinogradStep {
             strides[2], inside(y, geometry_.input[0]), inside(x, geometry_.input[1])};
   }
 
-  void write_tile(const Frame& frame, Index tile, const float* sums, Interval filters) const {
-    const auto [sample, top, left] = corner_of(tile);
-    const Index height = geometry_.output[0];
+  /// The tiles lie side by side. Integers go to room in which their rows follow each other.
+  void write_tiles(const Frame& frame, Interval tiles, const float* sums, Index panel) const {
+    const auto [sample, top, left] = corner_of(tiles.begin);
+    const Interval filters = panels_.columns(panel);
     const Index width = geometry_.output[1];
-    const Index pixel = (sample * height + top) * width + left;
-    const Patch patch{0,
-                      width * filters_,
-                      filters_,
-                      {0, std::min(side_, height - top)},
-                      {0, std::min(side_, width - left)}};
-    transforms_->output(sums, sum_stride_, filters.size(),
-                        epilogue_.target(frame) + pixel * filters_ + filters.begin, patch,
-                        epilogue_.finish(frame, pixel, filters.begin));
-    for (Index y = 0; y < patch.rows.end; ++y) {
-      epilogue_.apply(frame, {pixel + y * width, pixel + y * width + patch.columns.end}, filters);
+    const Index rows = std::min(side_, geometry_.output[0] - top);
+    const Interval pixels = Interval{left, std::min(left + tiles.size() * side_, width)} +
+                            (sample * geometry_.output[0] + top) * width;
+    Matrix room = epilogue_.room(frame, pixels.begin, filters);
+    const Index row_length = layer_.is_integer() ? tiles.size() * side_ : width;
+    for (Index pixel = pixels.begin; pixel < pixels.end;
+         pixel += side_, sums += panels_.stride(panel)) {
+      const Patch patch{0,
+                        row_length * room.row_stride,
+                        room.row_stride,
+                        {0, rows},
+                        {0, std::min(side_, pixels.end - pixel)}};
+      transforms_->output(sums, sum_stride_, filters.size(), room.at(pixel, filters.begin), patch,
+                          epilogue_.finish(frame, pixel, filters.begin));
     }
+    for (Index y = 0; y < rows;
+         ++y, room.origin += (row_length - width) * room.row_stride * kWordBytes)
+      epilogue_.apply(frame, pixels + y * width, filters, room);
   }
 
   const Kernels* kernels_;
+  Layer layer_;
   const Winograd* transforms_;
   Geometry geometry_;
   Index side_;
   Index points_;
   Index channels_;
+  Index depth_;  ///< The words that hold the channels.
   Index filters_;
   Panels panels_;
   View x_;

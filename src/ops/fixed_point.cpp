@@ -11,7 +11,9 @@ namespace {
 // Numbers are 32-bit, but held in 64. "Qn" has n bits before the point and 31 - n after it.
 constexpr Index kOne = Index{1} << 31;
 
-Index fixed(double real, int whole_bits) { return std::llround(std::ldexp(real, 31 - whole_bits)); }
+Index fixed(double real, int whole_bits) {
+  return std::llround(real * static_cast<double>(kOne >> whole_bits));
+}
 Index saturated(Index x) { return std::clamp(x, -kOne, kOne - 1); }
 
 /// Qm times Qn gives Q(m + n).
@@ -47,12 +49,16 @@ Index exp_of_negative(Index x) {
   const Index d2 = times(d, d);
   const Index higher =
       shifted_down(times(shifted_down(times(d2, d2), 2) + times(d2, d), fixed(1.0 / 3, 0)) + d2, 1);
-  const Index centre = fixed(series::exp(-0.125), 0);
-  Index result = centre + times(centre, d + higher);
-  for (int bit = 0; bit < 7; ++bit) {
-    if (((rest - x) & quarter << bit) != 0) {
-      result = times(result, fixed(series::exp(-std::ldexp(0.25, bit)), 0));
-    }
+  static const Index kCentre = fixed(series::exp(-0.125), 0);
+  static const auto kFactors = [] {
+    std::array<Index, 7> factors{};
+    for (int bit = 0; Index & factor : factors)
+      factor = fixed(series::exp(-std::ldexp(0.25, bit++)), 0);
+    return factors;
+  }();
+  Index result = kCentre + times(kCentre, d + higher);
+  for (std::size_t bit = 0; bit < kFactors.size(); ++bit) {
+    if (((rest - x) & quarter << bit) != 0) result = times(result, kFactors[bit]);
   }
   return result;
 }

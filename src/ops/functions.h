@@ -529,12 +529,7 @@ struct MultiplyByFloat64 : Function<3, Domain::int32> {
   static constexpr std::string_view name = "MultiplyByFloat64";
   template <class V>
   static V apply(V x, V low, V high) {
-    const auto one = [](std::int32_t number, std::uint32_t low_bits, std::uint32_t high_bits) {
-      const double y = number * std::bit_cast<double>(std::uint64_t{high_bits} << 32 | low_bits);
-      const double nudged = y + copysign(0.49999999999999994, y);
-      return static_cast<std::int32_t>(smaller(larger(nudged, -0x1p31), 0x1p31 - 1));
-    };
-    return lane_by_lane(one, x, low, high);
+    return multiply_by_float64(x, low, high);
   }
 };
 

@@ -10,7 +10,6 @@
 #include <limits>
 #include <type_traits>
 
-#include <concepts>
 #include <numbers>
 #include "core/arithmetic.h"
 #include "ops/series.h"
@@ -89,10 +88,12 @@ inline std::int32_t multiply_high(std::int32_t a, std::int32_t b) {
   return static_cast<std::int32_t>((std::int64_t{a} * b + (1 << 30)) >> 31);
 }
 
-/// `function` in each lane: for what has no vector form of its own.
-template <std::same_as<std::int32_t>... T>
-std::int32_t lane_by_lane(auto function, T... operands) {
-  return function(operands...);
+/// Adding this and dropping the fraction rounds ties away from zero.
+inline constexpr double kNearlyHalf = 0.49999999999999994;
+
+inline std::int32_t multiply_by_float64(std::int32_t x, std::uint32_t low, std::uint32_t high) {
+  const double y = x * std::bit_cast<double>(std::uint64_t{high} << 32 | low);
+  return narrow<std::int32_t>(y + copysign(kNearlyHalf, y));
 }
 
 /// The float whose sign and exponent fields are the low nine bits of `x`.

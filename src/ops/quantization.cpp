@@ -58,11 +58,12 @@ Value RoundToGrid::expand(Value x, Value zero_point) const {
 Value FakeQuantize::expand(Value x, Value low, Value high, Value new_low, Value new_high) const {
   require(levels > 1, "there must be two levels or more, not {}", levels);
   const Value range = high - low;
-  const Value place = clamp((x - low) / range, 0, 1) * (levels - 1);
+  const Value place = clamp((as_scalar(low) == 0 ? x : x - low) / range, 0, 1) * (levels - 1);
   const Value level = levels <= 256 && x.dtype() == DType::f32
                           ? convert(to_code(place, 0), DType::f32)
                           : function_of<fn::Round>(place);
-  const Value y = level * ((new_high - new_low) / (levels - 1)) + new_low;
+  Value y = level * ((new_high - new_low) / (levels - 1));
+  if (as_scalar(new_low) != 0) y = y + new_low;
   // The clamp says it all for a rising range, and fuses into kernels.
   if (range.constant() && std::ranges::all_of(to_reals(range), [](double r) { return r > 0; })) {
     return y;

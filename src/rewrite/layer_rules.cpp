@@ -33,6 +33,7 @@ std::optional<Side> side_of(Value operand, Index axis) {
 }
 
 Value integer_layer(Value y) {
+  if (y.constant()) return {};
   const auto* convolution = made_by<Convolution>(y);
   const Value left = y.node().inputs[0];
   const Value right = y.node().inputs[1];
@@ -53,6 +54,29 @@ Value integer_layer(Value y) {
   if (y.dtype() == DType::i32) return sums;
   return convert(sums, DType::f32) *
          (convert(x->scale, DType::f32) * convert(weights->scale, DType::f32));
+}
+
+/// Channels that are joined with different scales cannot share a sum, but each part can have its
+/// own.
+Value convolution_by_parts(const Convolution& convolution, Value joined, Value weights) {
+  constexpr std::size_t kMostParts = 4;
+  const Values& parts = joined.node().inputs;
+  if (convolution.groups > 1 || parts.size() > kMostParts ||
+      parts[0].shape().back() == joined.shape().back() || !quantized_form(weights))
+    return {};
+  Value sum;
+  for (Index first = 0; const Value part : parts) {
+    const Index channels = part.shape().back();
+    const Value y =
+        channels > 0
+            ? integer_layer(
+                  make(convolution,
+                       {part, slice(weights, 1, std::exchange(first, first + channels), channels)}))
+            : Value();
+    if (!y) return {};
+    sum = sum ? sum + y : y;
+  }
+  return sum;
 }
 
 /// bias / scale as int32, if float32 cannot tell the difference.
@@ -168,9 +192,15 @@ Rules layer_rules() {
     return made_by<IntegerConvolution>(value) != nullptr ||
            made_by<IntegerMatMul>(value) != nullptr;
   }));
+  const Pattern joined = such_that([](Value value) { return made_by<Concat>(value) != nullptr; });
+  const auto of_joined = any<Convolution>(joined, weights);
   const auto looked_up = any<Gather>(weights, y);
   return {
       rule("integer-convolution", any<Convolution>(x, y), integer_layer),
+      rule("integer-convolution-by-parts", of_joined,
+           [=](const Match& m) {
+             return convolution_by_parts(m[of_joined], m[joined], m[weights]);
+           }),
       rule("integer-product", any<MatMul>(x, y), integer_layer),
       rule("integer-bias", once(once(make(Convert{DType::f32}, {sums})) * scale) + bias,
            [=](const Match& m) {

@@ -56,6 +56,17 @@ Value sink_transpose(Value y, auto&& rebuild) {
   return transpose(make(rebuild(*order), inputs), *order);
 }
 
+/// A list, repeated over the last axes of `shape` that have `length` elements, if that is few.
+Value repeated_to_length(Value list, const Shape& shape, Index length) {
+  constexpr Index kMostElements = 4096;
+  if (list.size() == 1 || list.size() != list.shape().back() || length > kMostElements) return list;
+  for (Index axis = shape.size() - 1; axis-- > 0;) {
+    if (shape.from(axis).product() == length && length > list.size())
+      return broadcast(reshape(list, {list.size()}), shape.from(axis));
+  }
+  return list;
+}
+
 /// f(reshape(x), c) = reshape(f(x, c')), if each other operand can broadcast over x's shape.
 Value sink_reshape(Value y) {
   const Values& operands = y.node().inputs;
@@ -67,12 +78,13 @@ Value sink_reshape(Value y) {
   const Shape& inner = source_of(leader).shape();
 
   Values inputs;
-  for (const Value x : operands) {
+  for (Value x : operands) {
     if (is_whole_reshape(x) && source_of(x).shape() == inner) {
       inputs.push_back(source_of(x));
       continue;
     }
     if (!x.constant() && !is_well_before(x, source_of(leader))) return {};
+    if (x.constant()) x = repeated_to_length(x, y.shape(), with_rank(inner, 1).back());
     std::optional<Layout> spread = Layout::dense(x.shape()).broadcast_to(y.shape()).reshaped(inner);
     if (!spread) return {};
     for (Index axis = 0; axis < inner.size(); ++axis) {

@@ -88,17 +88,22 @@ inline Ints multiply_high(Ints a, Ints b) {
                      hn::BitCast(Integers(), hn::ShiftRight<31>(rounded(a.raw, b.raw))));
 }
 
-template <std::same_as<Ints>... T>
-Ints lane_by_lane(auto function, T... operands) {
-  std::int32_t results[kLanes];
-  const auto apply = [&](const auto&... lanes) {
-    for (int i = 0; i < kLanes; ++i) results[i] = function(lanes.of[i]...);
+inline Ints multiply_by_float64(Ints x, Ints low, Ints high) {
+  const hn::Half<Integers> half;
+  const hn::Rebind<double, decltype(half)> doubles;
+  const hn::RebindToUnsigned<decltype(doubles)> longs;
+  const auto product = [&](auto part) {
+    const auto bits = [&](Ints word) {
+      return hn::PromoteTo(longs, hn::BitCast(hn::Half<Words>(), part(word.raw)));
+    };
+    const auto y = hn::PromoteTo(doubles, part(x.raw)) *
+                   hn::BitCast(doubles, hn::Or(hn::ShiftLeft<32>(bits(high)), bits(low)));
+    return hn::DemoteTo(
+        half,
+        hn::IfThenZeroElse(hn::IsNaN(y), y + hn::CopySign(hn::Set(doubles, math::kNearlyHalf), y)));
   };
-  struct Lanes {
-    std::int32_t of[kLanes];
-  };
-  apply(__builtin_bit_cast(Lanes, operands)...);
-  return hn::LoadU(Integers(), results);
+  return hn::Combine(Integers(), product([&](auto v) { return hn::UpperHalf(half, v); }),
+                     product([&](auto v) { return hn::LowerHalf(half, v); }));
 }
 
 template <class T>

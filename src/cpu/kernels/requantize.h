@@ -16,25 +16,31 @@ class Rescaler {
         addend_(stage.addend),
         addend_factor_(stage.addend_factor) {}
 
+  struct Column {
+    Vec factor;
+    Vec offset;
+  };
+  Column at(Index column) const { return {load(factors_ + column), load(offsets_ + column)}; }
+
   /// The result, still without its zero point and its bounds. A float far below zero gives the
   /// lowest int32.
-  Ints steps(Ints x, Index column, Index position, auto lanes) const {
-    const Vec factor = load(factors_ + column);
+  Ints steps(Ints x, const Column& column, Index position, auto lanes) const {
+    const Vec factor = column.factor;
     if constexpr (Form == Rescaling::Form::fixed_point) {
       return smaller(fn::RoundingShift::apply(fn::MultiplyHigh::apply(x, as_ints(factor)),
-                                              as_ints(load(offsets_ + column))),
+                                              as_ints(column.offset)),
                      256);
     }
     Vec y = to_real(x) * factor;
     if constexpr (Form == Rescaling::Form::with_addend)
       y = y + to_real(as_ints(load_lanes(addend_ + position, lanes))) * addend_factor_;
-    if constexpr (Form != Rescaling::Form::scaled) y = y + load(offsets_ + column);
+    if constexpr (Form != Rescaling::Form::scaled) y = y + column.offset;
     // Against a positive bound, floats compare as their bits do. Integer units have more time for
     // it.
     return to_whole(as_lanes(smaller(as_ints(y), as_ints(256.F))));
   }
 
-  Ints code(Ints x, auto... place) const { return bounds.code(steps(x, place...)); }
+  Ints code(Ints x, const auto&... place) const { return bounds.code(steps(x, place...)); }
 
   CodeBounds bounds;
 
@@ -45,10 +51,15 @@ class Rescaler {
   Vec addend_factor_;
 };
 
-/// `Vectors` vectors from column `first` on, down all the rows.
+/// `Vectors` vectors from column `first` on, down all the rows. `prepare(column)` gives a function
+/// of (sums, position, lanes).
 template <int Vectors>
 void requantize_strip(const Requantization& job, Index first, const CodeBounds& bounds,
-                      const auto& steps) {
+                      const auto& prepare) {
+  const auto steps = [&]<int... V>(std::integer_sequence<int, V...>) {
+    return std::array{prepare(first + V * kLanes)...};
+  }
+  (std::make_integer_sequence<int, Vectors>());
   const Index count = std::min(job.columns - first, Index{Vectors} * kLanes);
   const FirstLanes last(count - Index{Vectors - 1} * kLanes);
   const float* sums = job.sums + first;
@@ -57,8 +68,7 @@ void requantize_strip(const Requantization& job, Index first, const CodeBounds& 
     Ints results[Vectors];
     unroll<Vectors>([&](auto v) {
       const auto one = [&](auto lanes) {
-        return steps(as_ints(load(sums + v * kLanes)), first + v * kLanes, position + v * kLanes,
-                     lanes);
+        return steps[v](as_ints(load(sums + v * kLanes)), position + v * kLanes, lanes);
       };
       results[v] = v + 1 < Vectors ? one(AllLanes()) : one(last);
     });
@@ -66,11 +76,12 @@ void requantize_strip(const Requantization& job, Index first, const CodeBounds& 
   }
 }
 
-void requantize_with(const Requantization& job, const CodeBounds& bounds, const auto& steps) {
+void requantize_with(const Requantization& job, const CodeBounds& bounds, const auto& prepare) {
   for (Index first = 0; first < job.columns; first += Index{4} * kLanes) {
     const Index vectors = ceil_div(job.columns - first, kLanes);
     unroll<4>([&](auto v) {
-      if (std::min<Index>(vectors, 4) == v + 1) requantize_strip<v + 1>(job, first, bounds, steps);
+      if (std::min<Index>(vectors, 4) == v + 1)
+        requantize_strip<v + 1>(job, first, bounds, prepare);
     });
   }
 }
@@ -80,17 +91,25 @@ template <Rescaling::Form Form>
   const Requantization job = shared;
   const Rescaler<Form> first(job.first);
   if (job.table != nullptr) {
-    requantize_with(job, {0, 0, 255}, [&, table = CodeTable(job.table)](Ints x, auto... place) {
-      return Ints(table[first.code(x, place...)]);
+    const CodeTable table(job.table);
+    requantize_with(job, {0, 0, 255}, [&](Index column) {
+      return [&, one = first.at(column)](Ints x, auto... place) {
+        return Ints(table[first.code(x, one, place...)]);
+      };
     });
   } else if (job.second.factors != nullptr) {
     const Rescaler<Rescaling::Form::with_addend> second(job.second);
-    requantize_with(job, second.bounds, [&](Ints x, auto... place) {
-      return second.steps(first.code(x, place...), place...);
+    requantize_with(job, second.bounds, [&](Index column) {
+      return [&, one = first.at(column), two = second.at(column)](Ints x, auto... place) {
+        return second.steps(first.code(x, one, place...), two, place...);
+      };
     });
   } else {
-    requantize_with(job, first.bounds,
-                    [&](Ints x, auto... place) { return first.steps(x, place...); });
+    requantize_with(job, first.bounds, [&](Index column) {
+      return [&, one = first.at(column)](Ints x, auto... place) {
+        return first.steps(x, one, place...);
+      };
+    });
   }
 }
 

@@ -24,6 +24,7 @@ extern constinit const Kernels kKernels{
     .max_pool_codes = max_pool_codes,
     .winograd_2 = WinogradKernels<TwoOutputs>::kTable,
     .winograd_4 = WinogradKernels<FourOutputs>::kTable,
+    .winograd_codes = IntegerWinogradKernels::kTable,
     .map = map_kernels(lanes::Mapped{}),
     .run_series = run_series,
     .softmax = softmax,

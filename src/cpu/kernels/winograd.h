@@ -2,7 +2,7 @@
 // They evaluate polynomials at a few points and at infinity, and interpolate the product.
 #pragma once
 
-#include "cpu/kernels/simd.h"
+#include "cpu/kernels/integers.h"
 
 namespace bitmill::cpu::BITMILL_TARGET {
 
@@ -16,13 +16,15 @@ struct TwoOutputs {
     u[2] = (g[0] + g[2] - g[1]) * 0.5F;
     u[3] = g[2];
   }
-  static void input(const Vec* d, Vec* v) {
+  template <class V>
+  static void input(const V* d, V* v) {
     v[0] = d[0] - d[2];
     v[1] = d[2] + d[1];
     v[2] = d[2] - d[1];
     v[3] = d[3] - d[1];
   }
-  static void output(const Vec* m, Vec* y) {
+  template <class V>
+  static void output(const V* m, V* y) {
     y[0] = m[0] + m[1] + m[2];
     y[1] = m[1] - m[2] + m[3];
   }
@@ -77,17 +79,17 @@ struct FourOutputs {
 
 /// Applies a transform from `In` to `Out` numbers down the columns of a square, then along its
 /// rows.
-template <int In, int Out, auto Transform>
+template <int In, int Out, class V, void (*Transform)(const V*, V*)>
 void transform_square(auto&& read, auto&& write) {
-  Vec half_done[In][Out];
+  V half_done[In][Out];
   unroll<In>([&](auto x) {
-    Vec column[In];
+    V column[In];
     unroll<In>([&](auto y) { column[y] = read(y, x); });
     Transform(column, half_done[x]);
   });
   unroll<Out>([&](auto y) {
-    Vec row[In];
-    Vec done[Out];
+    V row[In];
+    V done[Out];
     unroll<In>([&](auto x) { row[x] = half_done[x][y]; });
     Transform(row, done);
     unroll<Out>([&](auto x) { write(y, x, done[x]); });
@@ -115,18 +117,19 @@ struct WinogradKernels {
 
   [[gnu::flatten]] static void weights(const float* taps, float* points, Index stride) {
     for (Index i = 0; i < stride; i += kLanes) {
-      transform_square<3, kPoints, F::weights>(
+      transform_square<3, kPoints, Vec, F::weights>(
           [&](int y, int x) { return load(taps + (y * 3 + x) * stride + i); },
           [&](int y, int x, Vec u) { store(u, points + (y * kPoints + x) * stride + i); });
     }
   }
 
-  [[gnu::flatten]] static void input(const float* image, const Patch& shared, float* points,
-                                     Index stride, Index count) {
+  [[gnu::flatten]] static void input(const void* pixels, const Patch& shared, std::int32_t /*zero*/,
+                                     float* points, Index stride, Index count) {
+    const auto* image = static_cast<const float*>(pixels);
     const Patch patch = shared;
     with_bounds<kPoints>(patch, [&](auto inside) {
       for_each_vector(count, [&](Index c, auto lanes) {
-        transform_square<kPoints, kPoints, F::input>(
+        transform_square<kPoints, kPoints, Vec, F::input>(
             [&](int y, int x) {
               const Index at = patch.offset + y * patch.row_stride + x * patch.pixel_stride + c;
               return inside(y, x) ? lanes.load(image + at) : Vec(0.F);
@@ -143,7 +146,7 @@ struct WinogradKernels {
     with_bounds<kOutputs>(patch, [&](auto inside) {
       for_each_vector(count, [&](Index c, auto lanes) {
         Vec sums[kOutputs][kOutputs];
-        transform_square<kPoints, kOutputs, F::output>(
+        transform_square<kPoints, kOutputs, Vec, F::output>(
             [&](int y, int x) { return lanes.load(points + (y * kPoints + x) * stride + c); },
             [&](int y, int x, Vec sum) { sums[y][x] = sum; });
         finish_and_store(finish, image, [&](auto&& body) {
@@ -157,6 +160,70 @@ struct WinogradKernels {
         });
       });
     });
+  }
+
+  static constexpr Winograd kTable{weights, input, output};
+};
+
+/// Two outputs from codes, exactly. Points are pairs of int16, and the weights are four times too
+/// large.
+struct IntegerWinogradKernels {
+  static void twice_the_weights(const Ints* g, Ints* u) {
+    u[0] = g[0] + g[0];
+    u[1] = g[0] + g[2] + g[1];
+    u[2] = g[0] + g[2] - g[1];
+    u[3] = g[2] + g[2];
+  }
+
+  /// Both halves of a word are transformed at once, as the number low + 65536 high.
+  [[gnu::flatten]] static void weights(const float* taps, float* points, Index stride) {
+    const auto borrow = [](Ints x) { return (x & 0x8000) << 1; };
+    for (Index i = 0; i < stride; i += kLanes) {
+      transform_square<3, 4, Ints, twice_the_weights>(
+          [&](int y, int x) {
+            const Ints word = as_ints(load(taps + (y * 3 + x) * stride + i));
+            return word - borrow(word);
+          },
+          [&](int y, int x, Ints u) {
+            store(as_lanes(u + borrow(u)), points + (y * 4 + x) * stride + i);
+          });
+    }
+  }
+
+  [[gnu::flatten]] static void input(const void* pixels, const Patch& shared, std::int32_t zero,
+                                     float* points, Index stride, Index count) {
+    const auto* image = static_cast<const std::uint8_t*>(pixels);
+    const Patch patch = shared;
+    with_bounds<4>(patch, [&](auto inside) {
+      for_each_vector(count, [&](Index c, auto lanes) {
+        transform_square<4, 4, Ints, TwoOutputs::input>(
+            [&](int y, int x) {
+              const Index at = patch.offset + y * patch.row_stride + x * patch.pixel_stride + c;
+              return inside(y, x) ? as_ints(load_lanes(image + at, lanes)) - zero : Ints(0);
+            },
+            [&](int y, int x, Ints v) {
+              store_lanes(as_lanes(v),
+                          reinterpret_cast<std::uint16_t*>(points + (y * 4 + x) * stride) + c,
+                          lanes);
+            });
+      });
+    });
+  }
+
+  /// It writes whole tiles of whole vectors.
+  [[gnu::flatten]] static void output(const float* points, Index stride, Index count, float* image,
+                                      const Patch& shared, const Finish& finish) {
+    const Patch patch = shared;
+    for (Index c = 0; c < count; c += kLanes) {
+      const Ints bias =
+          finish.bias == nullptr ? 0 : as_ints(FirstLanes(count - c).load(finish.bias + c));
+      transform_square<4, 2, Ints, TwoOutputs::output>(
+          [&](int y, int x) { return as_ints(load(points + (y * 4 + x) * stride + c)); },
+          [&](int y, int x, Ints sum) {
+            store(as_lanes((sum >> 2) + bias),
+                  image + y * patch.row_stride + x * patch.pixel_stride + c);
+          });
+    }
   }
 
   static constexpr Winograd kTable{weights, input, output};
