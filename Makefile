@@ -47,7 +47,7 @@ format: $(VENV)/installed
 setup:
 	@tools/install-packages g++ cmake ninja-build pkg-config libhwy-dev libprotozero-dev libfmt-dev \
 	  libcli11-dev nlohmann-json3-dev libturbojpeg0-dev libpng-dev libexif-dev libzip-dev \
-	  libflatbuffers-dev libpugixml-dev graphviz libgtest-dev python3-dev python3-venv
+	  libflatbuffers-dev libpugixml-dev zlib1g-dev graphviz libgtest-dev python3-dev python3-venv
 
 command: setup
 	cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING

@@ -20,8 +20,10 @@ function(header_library name header repository tag folder)
 endfunction()
 
 find_package(Threads REQUIRED)
+find_package(ZLIB REQUIRED)
 header_library(highway hwy/highway.h google/highway 1.0.3 .)
 header_library(flatbuffers flatbuffers/flatbuffers.h google/flatbuffers v2.0.8 include)
+target_compile_definitions(deps::flatbuffers INTERFACE FLATBUFFERS_LOCALE_INDEPENDENT=0)  # Or it needs its library.
 header_library(protozero protozero/pbf_reader.hpp mapbox/protozero v1.7.1 include)
 FetchContent_Declare(fmt
   URL https://github.com/fmtlib/fmt/archive/refs/tags/9.1.0.tar.gz

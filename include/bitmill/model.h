@@ -35,6 +35,12 @@ class Model {
  public:
   static Model load(const std::filesystem::path& path, const Options& options = {});
 
+  /// A file's inputs, without compiling it.
+  static std::vector<TensorInfo> read_inputs(const std::filesystem::path& path);
+
+  /// Writes a .bml file, which is whole or else as it was. It holds no options and no state.
+  void save(const std::filesystem::path& path) const;
+
   const std::vector<TensorInfo>& inputs() const;
   const std::vector<TensorInfo>& outputs() const;
   int threads() const;
@@ -59,10 +65,10 @@ class Model {
   /// How many nodes of each operator the file has.
   const std::map<std::string, int>& operator_counts() const;
 
- private:
   class Impl;
   explicit Model(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
 
+ private:
   std::shared_ptr<Impl> impl_;
 };
 
@@ -71,7 +77,7 @@ std::map<std::string, std::vector<std::string>> supported_operators();
 
 std::vector<std::string> rule_names();
 
-/// The kernels in use: "scalar", "avx2" or "avx512". `BITMILL_ISA` caps it.
+/// The kernels in use: "scalar", "avx2", "avx2-vnni" or "avx512". `BITMILL_ISA` caps it.
 std::string instruction_set();
 
 /// Measures how many float32 multiply-adds one core does in a second, from registers.

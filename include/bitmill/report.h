@@ -14,6 +14,7 @@ struct StepReport {
   std::vector<std::string> nodes;  ///< The nodes of the model's file whose work it does.
   std::string kernel;
   std::string device;
+  DType precision = DType::f32;  ///< What its root reads; or without one, its output.
   TensorType output;
   std::vector<int> inputs;    ///< The earlier steps that it reads.
   std::string apart_because;  ///< Why it is not fused with the last of those.

@@ -7,7 +7,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+import sys
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +20,16 @@ from ._core import Error, rule_names
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
-__all__ = ["Error", "Model", "TensorInfo", "load", "rule_names"]
+__all__ = [
+    "Error",
+    "LayerReport",
+    "Model",
+    "QuantizeReport",
+    "TensorInfo",
+    "load",
+    "quantize",
+    "rule_names",
+]
 __version__ = _core.version()
 
 
@@ -33,11 +43,28 @@ class TensorInfo:
     dtype: np.dtype[Any]
 
 
+@dataclass(frozen=True)
+class LayerReport:
+    name: str
+    error: float
+    """The largest of the outputs' errors, if this layer alone is quantized."""
+    is_quantized: bool
+
+
+@dataclass(frozen=True)
+class QuantizeReport:
+    samples: int
+    outputs: dict[str, float]
+    """Each one's RMS difference from the original, over the original's RMS."""
+    layers: list[LayerReport]
+    """The worst first."""
+
+
 def _as_dict(inputs: Mapping[str, ArrayLike]) -> dict[str, ArrayLike]:
     if type(inputs) is dict:
         return inputs
     if not isinstance(inputs, Mapping):
-        raise Error(f"run takes a dict from names to arrays, not {type(inputs).__name__}")
+        raise Error(f"inputs are a dict from names to arrays, not {type(inputs).__name__}")
     return dict(inputs)
 
 
@@ -48,8 +75,10 @@ def _as_list(names: Iterable[str]) -> list[str]:
 class Model:
     """A loaded model. Any number of threads may run it at once."""
 
-    def __init__(self, core: _core.Model) -> None:
+    def __init__(self, core: _core.Model, report: QuantizeReport | None = None) -> None:
         self._core = core
+        self.report = report
+        """What `quantize` found, if it made this model."""
         self.inputs = [TensorInfo(*declared) for declared in core.inputs()]
         self.outputs = [TensorInfo(*declared) for declared in core.outputs()]
 
@@ -72,6 +101,10 @@ class Model:
         """What the nodes of the file's main graph compute."""
         return self._core.tensor_names()
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes a .bml file. An old one stays until the new one is whole."""
+        self._core.save(path)
+
     def reset_state(self) -> None:
         """Forgets what the model keeps between runs: its variables, and its random draws."""
         self._core.reset_state()
@@ -87,7 +120,7 @@ def load(
     max_plans: int = 32,
     disabled_rules: Iterable[str] = (),
 ) -> Model:
-    """Loads an .onnx or .tflite file, or the .xml file of OpenVINO IR.
+    """Loads an .onnx, .tflite or .bml file, or the .xml file of OpenVINO IR.
 
     Args:
         threads: 0 means every CPU that this process may use.
@@ -101,3 +134,48 @@ def load(
             path, threads, device, precision, bool(optimize), max_plans, _as_list(disabled_rules)
         )
     )
+
+
+def _show_progress(task: str, done: int, total: int) -> None:
+    if sys.stderr is not None and sys.stderr.isatty():
+        bar = "#" * (30 * done // total if total else 0)
+        print(f"\r{task:<26} [{bar:<30}] {done}", end="\n" * (done == total), file=sys.stderr)
+
+
+def quantize(
+    path: str | os.PathLike[str],
+    samples: Iterable[Mapping[str, ArrayLike]],
+    to: str = "int8",
+    *,
+    method: str = "mse",
+    budget: float = 0.1,
+    smooth: bool = True,
+    correct_bias: bool = True,
+    threads: int = 0,
+    progress: Callable[[str, int, int], object] = _show_progress,
+) -> Model:
+    """Calibrates a float model, and returns its int8 form with a `report`.
+
+    Args:
+        samples: Inputs as `run` takes them. They are read once, and wait in a temporary file.
+        method: How ranges are chosen: "mse" for the least error, or "minmax".
+        budget: The most error that an output may have. Layers stay in float to meet it.
+        smooth: Move the outliers of some channels into the weights, where that lowers the error.
+        correct_bias: Take out the mean error that rounding the weights makes.
+        progress: Gets (task, done, total). By default it draws a bar on a terminal.
+    """
+    if isinstance(samples, str | Mapping) or not isinstance(samples, Iterable):
+        raise Error(f"samples are an iterable of input dicts, not {type(samples).__name__}")
+    dicts = map(_as_dict, samples)
+    core, count, outputs, layers = _core.quantize(
+        path,
+        lambda: next(dicts, None),
+        progress,
+        to,
+        method,
+        budget,
+        bool(smooth),
+        bool(correct_bias),
+        threads,
+    )
+    return Model(core, QuantizeReport(count, outputs, [LayerReport(*layer) for layer in layers]))

@@ -1,4 +1,5 @@
 import os
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,6 +17,7 @@ class Model:
     ) -> dict[str, NDArray[Any]]: ...
     def trace(self, inputs: dict[str, ArrayLike], /) -> dict[str, NDArray[Any]]: ...
     def tensor_names(self) -> list[str]: ...
+    def save(self, path: str | os.PathLike[str], /) -> None: ...
     def reset_state(self) -> None: ...
 
 def load(
@@ -28,5 +30,17 @@ def load(
     disabled_rules: list[str],
     /,
 ) -> Model: ...
+def quantize(
+    path: str | os.PathLike[str],
+    next_sample: Callable[[], dict[str, ArrayLike] | None],
+    progress: Callable[[str, int, int], object],
+    to: str,
+    method: str,
+    budget: float,
+    smooth: bool,
+    correct_bias: bool,
+    threads: int,
+    /,
+) -> tuple[Model, int, dict[str, float], list[tuple[str, float, bool]]]: ...
 def rule_names() -> list[str]: ...
 def version() -> str: ...

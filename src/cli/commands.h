@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "bitmill/model.h"
+#include "bitmill/quantize.h"
 #include "cli/preprocess.h"
 
 namespace bitmill::cli {
@@ -19,6 +19,7 @@ struct UsageError : std::runtime_error {
 struct Arguments {
   std::string model;
   Options options;
+  QuantizeOptions quantizing;
   std::vector<std::string> inputs;
   std::vector<std::string> shapes;
   PixelOptions pixels;
@@ -39,6 +40,8 @@ void run(const Arguments& arguments);
 void bench(const Arguments& arguments);
 void inspect(const Arguments& arguments);
 void check(const Arguments& arguments);
+void quantize(const Arguments& arguments);
+void compile(const Arguments& arguments);
 void ops(const Arguments& arguments);
 
 }  // namespace bitmill::cli

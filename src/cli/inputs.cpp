@@ -33,11 +33,11 @@ struct Argument {
   std::string value;
 };
 
-const TensorInfo& input_named(const Model& model, const std::string& name) {
-  const auto found = std::ranges::find(model.inputs(), name, &TensorInfo::name);
-  if (found != model.inputs().end()) return *found;
+const TensorInfo& input_named(const std::vector<TensorInfo>& declared, const std::string& name) {
+  const auto found = std::ranges::find(declared, name, &TensorInfo::name);
+  if (found != declared.end()) return *found;
   std::string names;
-  for (const TensorInfo& input : model.inputs()) {
+  for (const TensorInfo& input : declared) {
     names += (names.empty() ? "'" : ", '") + input.name + "'";
   }
   fail("there is no input '{}'; the inputs are: {}", name, names);
@@ -59,8 +59,8 @@ Shape parse_shape(const std::string& text) {
 
 }  // namespace
 
-NamedTensors read_inputs(const Model& model, const std::vector<std::string>& files,
-                         const PixelOptions& pixels) {
+NamedTensors read_inputs(const std::vector<TensorInfo>& declared,
+                         const std::vector<std::string>& files, const PixelOptions& pixels) {
   std::vector<Argument> arguments(files.begin(), files.end());
   std::stable_partition(arguments.begin(), arguments.end(), [](const Argument& argument) {
     return !argument.name.empty() || argument.has_extension(".npz");
@@ -72,8 +72,8 @@ NamedTensors read_inputs(const Model& model, const std::vector<std::string>& fil
   };
   const auto next_input = [&]() -> const TensorInfo& {
     const auto free = std::ranges::find_if(
-        model.inputs(), [&](const TensorInfo& input) { return !inputs.contains(input.name); });
-    require(free != model.inputs().end(), "all {} of the model's inputs are given already",
+        declared, [&](const TensorInfo& input) { return !inputs.contains(input.name); });
+    require(free != declared.end(), "all {} of the model's inputs are given already",
             inputs.size());
     return *free;
   };
@@ -85,7 +85,7 @@ NamedTensors read_inputs(const Model& model, const std::vector<std::string>& fil
         return;
       }
       const TensorInfo& input =
-          argument.name.empty() ? next_input() : input_named(model, argument.name);
+          argument.name.empty() ? next_input() : input_named(declared, argument.name);
       const File::Mapping file = File(argument.value).map();
       add(input.name, argument.has_extension(".npy")
                           ? decode_npy(file.bytes)
@@ -100,7 +100,7 @@ std::optional<std::vector<TensorType>> input_types(const Model& model,
   std::map<std::string, Shape> given;
   for (const std::string& text : shapes) {
     const Argument argument(text);
-    if (!argument.name.empty()) input_named(model, argument.name);
+    if (!argument.name.empty()) input_named(model.inputs(), argument.name);
     given[argument.name] = parse_shape(argument.value);
   }
 
@@ -130,7 +130,7 @@ NamedTensors made_up_inputs(const Model& model, const std::vector<TensorType>& t
 }
 
 NamedTensors choose_inputs(const Model& model, const Arguments& arguments) {
-  if (!arguments.inputs.empty()) return read_inputs(model, arguments.inputs, {});
+  if (!arguments.inputs.empty()) return read_inputs(model.inputs(), arguments.inputs, {});
   const auto types = input_types(model, arguments.shapes);
   if (!types) throw UsageError("the model leaves input shapes open: give --shape, or input files");
   return made_up_inputs(model, *types);

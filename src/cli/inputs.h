@@ -11,8 +11,8 @@ namespace bitmill::cli {
 
 /// The files for one run, each as FILE or NAME=FILE. An .npz names its own arrays; other unnamed
 /// files go to the inputs that are left, in the model's order.
-NamedTensors read_inputs(const Model& model, const std::vector<std::string>& files,
-                         const PixelOptions& pixels);
+NamedTensors read_inputs(const std::vector<TensorInfo>& declared,
+                         const std::vector<std::string>& files, const PixelOptions& pixels);
 
 /// The inputs' types, given shapes as 1x3x224x224 or NAME=1x128; one without a name is for every
 /// input that has open extents. An open first extent is taken as 1. Empty if any other is left

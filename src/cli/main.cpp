@@ -20,15 +20,31 @@ CLI::App& add_command(CLI::App& app, const char* name, const char* summary,
   });
 }
 
-void add_model_options(CLI::App& command, Arguments& arguments) {
+void add_model(CLI::App& command, Arguments& arguments) {
   command
       .add_option("model", arguments.model,
-                  "An .onnx or .tflite file, or the .xml file of OpenVINO IR")
+                  "An .onnx, .tflite or .bml file, or the .xml file of OpenVINO IR")
       ->required();
+}
+
+void add_threads_option(CLI::App& command, Arguments& arguments) {
   command
       .add_option("-t,--threads", arguments.options.threads,
                   "0, the default, uses every CPU that it may")
       ->check(CLI::Range(0, 1024));
+}
+
+void add_saved_model(CLI::App& command, Arguments& arguments) {
+  command.add_option("-o,--output", arguments.output, "The .bml file to write")
+      ->required()
+      ->check([](const std::string& path) {
+        return path.ends_with(".bml") ? "" : "the name must end in .bml";
+      });
+}
+
+void add_model_options(CLI::App& command, Arguments& arguments) {
+  add_model(command, arguments);
+  add_threads_option(command, arguments);
   command.add_flag("!--no-optimize", arguments.options.optimize,
                    "Run each operator as it is, on the plain evaluator");
   command
@@ -54,6 +70,44 @@ void add_numbers_option(CLI::App& command, const char* name, std::vector<float>&
   command.add_option(name, numbers, help)->delimiter(',')->allow_extra_args(false);
 }
 
+void add_pixel_options(CLI::App& command, Arguments& arguments) {
+  add_numbers_option(
+      command, "--mean", arguments.pixels.mean,
+      "A pixel from 0 to 255 becomes (pixel - mean) / scale; one number or R,G,B; default 0");
+  add_numbers_option(command, "--scale", arguments.pixels.scale,
+                     "One number or R,G,B; default 255");
+  command.add_flag("--bgr", arguments.pixels.bgr, "The model, --mean and --scale take blue first");
+}
+
+CLI::App& add_quantize(CLI::App& app, Arguments& arguments) {
+  CLI::App& command =
+      add_command(app, "quantize", "Calibrate a float model, convert it, and report the error",
+                  cli::quantize, arguments);
+  QuantizeOptions& options = arguments.quantizing;
+  add_model(command, arguments);
+  command
+      .add_option("samples", arguments.inputs,
+                  "Pictures, .npy files, folders of those, or .npz files with stacked samples")
+      ->required();
+  add_saved_model(command, arguments);
+  command.add_option("--to", options.to, "Default: int8")->check(CLI::IsMember({"int8"}));
+  command
+      .add_option("--method", options.method,
+                  "How ranges are chosen; default: mse, for the least error")
+      ->check(CLI::IsMember({"mse", "minmax"}));
+  command
+      .add_option("--budget", options.budget,
+                  "The most relative error of an output; layers stay in float to meet it")
+      ->check(CLI::NonNegativeNumber)
+      ->capture_default_str();
+  command.add_flag("!--no-smooth", options.smooth, "Leave outlier channels where they are");
+  command.add_flag("!--no-correct-bias", options.correct_bias,
+                   "Leave the mean error of the rounded weights");
+  add_pixel_options(command, arguments);
+  add_threads_option(command, arguments);
+  return command;
+}
+
 void define(CLI::App& app, Arguments& arguments) {
   app.set_version_flag("--version", "bitmill " + version());
   app.require_subcommand(1);
@@ -68,11 +122,7 @@ void define(CLI::App& app, Arguments& arguments) {
                             ->allow_extra_args(false);
   run.add_flag("--dump", arguments.dump, "Give every named tensor that optimising leaves")
       ->excludes(tensor);
-  add_numbers_option(
-      run, "--mean", arguments.pixels.mean,
-      "A pixel from 0 to 255 becomes (pixel - mean) / scale; one number or R,G,B; default 0");
-  add_numbers_option(run, "--scale", arguments.pixels.scale, "One number or R,G,B; default 255");
-  run.add_flag("--bgr", arguments.pixels.bgr, "The model, --mean and --scale take blue first");
+  add_pixel_options(run, arguments);
   run.add_option("--labels", arguments.labels, "A text file with one class name on each line");
   run.add_option("--top", arguments.top, "How many classes to print; default 5")->check(kPositive);
 
@@ -107,8 +157,14 @@ void define(CLI::App& app, Arguments& arguments) {
                   "As a share of a tensor's largest value; default 1e-4")
       ->check(CLI::NonNegativeNumber);
 
+  CLI::App& quantize = add_quantize(app, arguments);
+  CLI::App& compile =
+      add_command(app, "compile", "Save a model as one .bml file", cli::compile, arguments);
+  add_model(compile, arguments);
+  add_saved_model(compile, arguments);
+
   CLI::App& ops = add_command(app, "ops", "List the supported operators", cli::ops, arguments);
-  for (CLI::App* command : {&bench, &inspect, &ops}) {
+  for (CLI::App* command : {&bench, &inspect, &quantize, &ops}) {
     command->add_flag("--json", arguments.json, "Print JSON");
   }
 }

@@ -70,50 +70,62 @@ Archive open_archive(const std::filesystem::path& path, int flags) {
   fail("{}", message);
 }
 
-std::string read_entry(zip_t* archive, zip_uint64_t index) {
-  const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> file(zip_fopen_index(archive, index, 0),
-                                                                zip_fclose);
-  if (!file) fail("{}", zip_strerror(archive));
-  std::string bytes;
-  std::string chunk(1 << 16, '\0');
-  while (const zip_int64_t count = zip_fread(file.get(), chunk.data(), chunk.size())) {
-    if (count < 0) fail("{}", zip_file_strerror(file.get()));
-    bytes.append(chunk, 0, count);
-  }
-  return bytes;
+/// Reads on from where it has got to. `owner` keeps the bytes alive.
+auto reader_of(std::span<const std::byte> bytes, Tensor owner = {}) {
+  return [bytes, owner = std::move(owner)](std::span<std::byte> into) mutable {
+    std::ranges::copy(bytes.first(into.size()), into.begin());
+    bytes = bytes.subspan(into.size());
+  };
 }
 
 }  // namespace
 
-Tensor decode_npy(std::string_view bytes) {
-  require(bytes.starts_with(kMagic) && bytes.size() >= 12, "not a .npy file");
-  const std::size_t length_bytes = bytes[kMagic.size()] == 1 ? 2 : 4;
+ArrayStream::ArrayStream(std::function<void(std::span<std::byte>)> read, std::uint64_t size)
+    : read_(std::move(read)) {
+  const auto take = [&](std::size_t count) {
+    constexpr std::size_t kLongestHeader = 1 << 20;
+    require(count <= size && count <= kLongestHeader, "the file is cut short in its header");
+    size -= count;
+    std::string text(count, '\0');
+    read_(std::as_writable_bytes(std::span(text)));
+    return text;
+  };
+  const std::string start = size >= 12 ? take(8) : "";
+  require(start.starts_with(kMagic), "not a .npy file");
+  const std::string length_bytes = take(start[kMagic.size()] == 1 ? 2 : 4);
   std::size_t length = 0;
-  std::memcpy(&length, bytes.data() + 8, length_bytes);
-  bytes.remove_prefix(8 + length_bytes);
-  require(length <= bytes.size(), "the file is cut short in its header");
-  const std::string_view header = bytes.substr(0, length);
-  bytes.remove_prefix(length);
+  std::memcpy(&length, length_bytes.data(), length_bytes.size());
+  const std::string header = take(length);
 
   const std::string_view code = field(header, "descr", '\'', '\'');
-  const TensorType type{dtype_of_code(code.substr(code.empty() ? 0 : 1)),
-                        parse_shape(field(header, "shape", '(', ')'))};
-  require(type.bytes() <= std::ssize(bytes),
-          "the file is cut short: {} needs {} bytes, but it has {}", type, type.bytes(),
-          bytes.size());
-  Tensor tensor(type);
-  std::memcpy(tensor.raw(), bytes.data(), type.bytes());
-  const int size = size_of(type.dtype);
-  for (Index at = 0; code[0] == '>' && at < type.bytes(); at += size) {
-    std::reverse(tensor.raw() + at, tensor.raw() + at + size);
-  }
-  if (header.find("True") == std::string_view::npos) {
-    return tensor;  // The only flag: fortran_order.
-  }
+  type_ = {dtype_of_code(code.substr(code.empty() ? 0 : 1)),
+           parse_shape(field(header, "shape", '(', ')'))};
+  is_big_endian_ = code[0] == '>';
+  require(static_cast<std::uint64_t>(type_.bytes()) <= size,
+          "the file is cut short: {} needs {} bytes, but it has {}", type_, type_.bytes(), size);
+  if (header.find("True") == std::string::npos) return;  // The only flag: fortran_order.
 
-  Dims reversed = Dims::range(0, type.shape.size());
+  const Tensor stored(type_);
+  read_(stored.bytes());
+  Dims reversed = Dims::range(0, type_.shape.size());
   std::reverse(reversed.begin(), reversed.end());
-  return copy_view(tensor, Layout::dense(type.shape.pick(reversed)).pick(reversed));
+  const Tensor in_rows =
+      copy_view(stored, Layout::dense(type_.shape.pick(reversed)).pick(reversed));
+  read_ = reader_of(in_rows.bytes(), in_rows);
+}
+
+Tensor ArrayStream::next(const Shape& shape) {
+  Tensor tensor({type_.dtype, shape});
+  read_(tensor.bytes());
+  const int size = size_of(type_.dtype);
+  for (Index at = 0; is_big_endian_ && at < tensor.type().bytes(); at += size)
+    std::reverse(tensor.raw() + at, tensor.raw() + at + size);
+  return tensor;
+}
+
+Tensor decode_npy(std::string_view bytes) {
+  ArrayStream array(reader_of(std::as_bytes(std::span(bytes))), bytes.size());
+  return array.next(array.type().shape);
 }
 
 std::string encode_npy(const Tensor& tensor) {
@@ -131,14 +143,45 @@ std::string encode_npy(const Tensor& tensor) {
                                      tensor.bytes().size());
 }
 
-NamedTensors read_npz(const std::filesystem::path& path) {
-  const Archive archive = open_archive(path, ZIP_RDONLY);
-  NamedTensors tensors;
-  for (zip_int64_t i = 0; i < zip_get_num_entries(archive.get(), 0); ++i) {
-    const char* stored_name = zip_get_name(archive.get(), i, 0);
+NpzReader::NpzReader(const std::filesystem::path& path)
+    : archive_(open_archive(path, ZIP_RDONLY)) {}
+
+std::vector<std::string> NpzReader::names() const {
+  std::vector<std::string> names;
+  for (zip_int64_t i = 0; i < zip_get_num_entries(archive_.get(), 0); ++i) {
+    const char* stored_name = zip_get_name(archive_.get(), i, 0);
     std::string_view name = stored_name == nullptr ? "" : stored_name;
     if (name.ends_with(kExtension)) name.remove_suffix(kExtension.size());
-    tensors.emplace(name, within(name, [&] { return decode_npy(read_entry(archive.get(), i)); }));
+    names.emplace_back(name);
+  }
+  return names;
+}
+
+std::unique_ptr<ArrayStream> NpzReader::open(const std::string& name) const {
+  const std::vector<std::string> all = names();
+  const auto index = std::ranges::find(all, name) - all.begin();
+  zip_stat_t status;
+  zip_file_t* opened = zip_stat_index(archive_.get(), index, 0, &status) == 0
+                           ? zip_fopen_index(archive_.get(), index, 0)
+                           : nullptr;
+  if (opened == nullptr) fail("{}: {}", name, zip_strerror(archive_.get()));
+  auto read = [file = std::shared_ptr<zip_file_t>(opened, zip_fclose),
+               left = status.size](std::span<std::byte> into) mutable {
+    char beyond = 0;  // libzip compares the checksum when it is asked for more.
+    left -= into.size();
+    if ((!into.empty() && zip_fread(file.get(), into.data(), into.size()) != std::ssize(into)) ||
+        (left == 0 && zip_fread(file.get(), &beyond, 1) < 0))
+      fail("the array is damaged: {}", zip_file_strerror(file.get()));
+  };
+  return within(name, [&] { return std::make_unique<ArrayStream>(read, status.size); });
+}
+
+NamedTensors read_npz(const std::filesystem::path& path) {
+  const NpzReader archive(path);
+  NamedTensors tensors;
+  for (const std::string& name : archive.names()) {
+    const std::unique_ptr<ArrayStream> array = archive.open(name);
+    tensors.emplace(name, within(name, [&] { return array->next(array->type().shape); }));
   }
   return tensors;
 }

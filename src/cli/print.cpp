@@ -19,7 +19,8 @@ void print_json(const Json& json) {
 }
 
 std::string precision_of(const StepReport& step) {
-  const DType dtype = step.output.dtype;
+  const DType dtype = step.precision;
+  if (dtype == DType::u8) return "int8";
   if (!is_float(dtype)) return std::string(to_string(dtype));
   return fmt::format("{}f{}", dtype == DType::bf16 ? "b" : "", 8 * size_of(dtype));
 }

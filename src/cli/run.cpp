@@ -103,7 +103,8 @@ void run(const Arguments& arguments) {
 
   for (const std::vector<std::string>& files : runs) {
     model.reset_state();
-    const Trace outputs = compute(model, read_inputs(model, files, arguments.pixels), arguments);
+    const Trace outputs =
+        compute(model, read_inputs(model.inputs(), files, arguments.pixels), arguments);
     if (runs.size() > 1) fmt::print("{}:\n", printable(files[0]));
     print_outputs(outputs, arguments, labels);
     if (arguments.output.empty()) continue;

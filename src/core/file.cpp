@@ -9,6 +9,7 @@
 #include <system_error>
 
 #include <cstdio>
+#include <ctime>
 #include "core/check.h"
 
 namespace bitmill {
@@ -64,17 +65,28 @@ void File::read(Index offset, std::span<std::byte> into) const {
   }
 }
 
-void write_file(const std::filesystem::path& path, std::string_view bytes) {
-  const std::string draft = fmt::format("{}.{}.part", path.string(), gettid());
-  std::FILE* const file = std::fopen(draft.c_str(), "wbxe");
-  if (file == nullptr) fail_with_errno("write the file");
-  const bool is_written = std::fwrite(bytes.data(), 1, bytes.size(), file) == bytes.size() &&
-                          std::fflush(file) == 0 && fsync(fileno(file)) == 0;
-  if (std::fclose(file) == 0 && is_written && std::rename(draft.c_str(), path.c_str()) == 0) return;
-  const int cause = errno;
-  std::remove(draft.c_str());
-  errno = cause;
-  fail_with_errno("write the file");
+void write_file(const std::filesystem::path& path,
+                const std::function<void(const ByteSink&)>& write) {
+  const auto require_written = [](bool succeeded) {
+    if (!succeeded) fail_with_errno("write the file");
+  };
+  // The time keeps it from meeting the draft of a killed process that had the same number.
+  const std::string draft =
+      fmt::format("{}.{}-{}.part", path.string(), gettid(), std::time(nullptr));
+  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(draft.c_str(), "wbxe"),
+                                                       std::fclose);
+  require_written(file != nullptr);
+  try {
+    write([&](std::string_view bytes) {
+      require_written(std::fwrite(bytes.data(), 1, bytes.size(), file.get()) == bytes.size());
+    });
+    require_written(std::fflush(file.get()) == 0 && fsync(fileno(file.get())) == 0 &&
+                    std::fclose(file.release()) == 0 &&
+                    std::rename(draft.c_str(), path.c_str()) == 0);
+  } catch (...) {
+    std::remove(draft.c_str());
+    throw;
+  }
 }
 
 }  // namespace bitmill

@@ -5,6 +5,7 @@
 #include <span>
 #include <string_view>
 
+#include <functional>
 #include "bitmill/dims.h"
 
 namespace bitmill {
@@ -45,7 +46,14 @@ class File {
   Version version_;
 };
 
+using ByteSink = std::function<void(std::string_view)>;
+
 /// The file is whole or as it was: the bytes go to another beside it, which then takes its name.
-void write_file(const std::filesystem::path& path, std::string_view bytes);
+void write_file(const std::filesystem::path& path,
+                const std::function<void(const ByteSink&)>& write);
+
+inline void write_file(const std::filesystem::path& path, std::string_view bytes) {
+  write_file(path, [&](const ByteSink& sink) { sink(bytes); });
+}
 
 }  // namespace bitmill

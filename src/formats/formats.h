@@ -24,7 +24,7 @@ struct Format {
   std::string name;
   std::string extension;
   ImportedModel (*import)(const std::filesystem::path&);
-  std::vector<std::string> (*operators)();
+  std::vector<std::string> (*operators)();  ///< Null for our own format.
 };
 
 const std::vector<Format>& formats();

@@ -13,6 +13,7 @@ struct ModelMemory {
   std::optional<std::size_t> run_number;  ///< An int64: how many runs came before.
   std::optional<std::size_t> is_fresh;    ///< A bool: the variables hold nothing yet.
   std::vector<std::size_t> variables;
+  BITMILL_ATTRIBUTES(run_number, is_fresh, variables);
 };
 
 /// Gives a model's main graph its memory, as an importer finds the need.

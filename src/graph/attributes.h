@@ -3,7 +3,7 @@
 #include <string_view>
 
 /// Lists a struct's fields. Its member `attributes(visit)` then calls `visit("field", field)` for
-/// each, which is how operators are compared and hashed.
+/// each, which is how operators are compared, hashed and saved.
 #define BITMILL_ATTRIBUTES(...)                                                    \
   void attributes(auto&& visit) { visit_named(visit, #__VA_ARGS__, __VA_ARGS__); } \
   static_assert(true)

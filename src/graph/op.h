@@ -148,6 +148,9 @@ struct KeyWriter {
   void operator()(std::string_view name, T& value) {
     if constexpr (requires { value.attributes(*this); }) {
       value.attributes(*this);
+    } else if constexpr (std::is_same_v<T, TensorType>) {
+      (*this)(name, value.dtype);
+      (*this)(name, value.shape);
     } else if constexpr (requires { value.has_value(); }) {
       key += value ? '1' : '0';
       if (value) (*this)(name, *value);

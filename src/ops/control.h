@@ -27,7 +27,7 @@ struct Loop {
   SourcePtr body;
   int carried = 0;
   std::vector<TensorType> empty_stacks;  ///< What there is after no iteration at all.
-  BITMILL_ATTRIBUTES(body, carried);
+  BITMILL_ATTRIBUTES(body, carried, empty_stacks);
 
   int result_count() const { return carried + static_cast<int>(empty_stacks.size()); }
   std::vector<Tensor> run(std::span<const Tensor> inputs, const Runner& runner) const;

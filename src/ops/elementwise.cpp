@@ -132,6 +132,12 @@ DType common_type(const Promote& op, Value a, Value b) {
 
 }  // namespace
 
+Elementwise Elementwise::named(std::string_view name) {
+  const auto* found = std::ranges::find(kDefinitions, name, &Definition::name);
+  if (found == kDefinitions.end()) unsupported("there is no function {}", name);
+  return {static_cast<int>(found - kDefinitions.begin())};
+}
+
 std::string_view Elementwise::label() const { return kDefinitions[function].name; }
 
 bool Elementwise::is_vectorised(DType dtype) const {

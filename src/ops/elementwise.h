@@ -17,6 +17,7 @@ struct Elementwise {
   static constexpr Elementwise of() {
     return {fn::All::index_of<F>()};
   }
+  static Elementwise named(std::string_view name);
   bool operator==(const Elementwise&) const = default;
 
   bool is_vectorised(DType dtype) const;

@@ -167,7 +167,10 @@ void PlanBuilder::add_step(std::string_view kernel, Index tasks,
     step.origins.push_back(node->origin);
     step.macs += node->op.macs(node->inputs, node->types[0].shape);
   }
-  if (group_->root != nullptr) step.root = group_->root->op.label();
+  if (const Node* root = group_->root) {
+    step.root = root->op.label();
+    if (role_of(*root) == Role::root) step.precision = root->inputs[0].dtype();
+  }
   step.apart_because = to_string(group_->apart_because);
   std::ranges::sort(reads_);
   std::ranges::unique_copy(reads_, std::back_inserter(step.reads));

@@ -177,7 +177,10 @@ Step merge(std::span<const Step> steps, Chain chain) {
     merged.origins.insert(merged.origins.end(), step.origins.begin(), step.origins.end());
     merged.viewers = step.viewers;
     merged.macs += step.macs;
-    if (step.macs > 0 || merged.root.empty()) merged.root = step.root;
+    if (step.macs > 0 || merged.root.empty()) {
+      merged.root = step.root;
+      merged.precision = step.precision;
+    }
     std::ranges::copy(step.reads, std::back_inserter(merged.reads));
     std::ranges::copy(step.writes, std::back_inserter(merged.writes));
   }

@@ -78,6 +78,7 @@ struct Step {
   std::vector<OriginPtr> origins;
   TensorType output;
   Index macs = 0;
+  std::optional<DType> precision;  ///< If it has a root.
 
   std::vector<OriginPtr> viewers;  ///< Of the views of its results, which take no step.
   std::string_view root;

@@ -5,7 +5,7 @@
 #include <nanobind/stl/string.h>
 
 #include <nanobind/stl/vector.h>
-#include "bitmill/model.h"
+#include "bitmill/quantize.h"
 #include "core/check.h"
 
 namespace bitmill {
@@ -161,6 +161,33 @@ nb::list tensor_names(const Model& model) {
   return names;
 }
 
+/// `next` returns a dict, or None at the end. Returns the model and the fields of its report.
+nb::tuple quantize_model(const std::filesystem::path& path, const nb::callable& next,
+                         const nb::callable& progress, const std::string& to,
+                         const std::string& method, double budget, bool smooth, bool correct_bias,
+                         int threads) {
+  const Samples samples = [&]() -> std::optional<NamedTensors> {
+    const nb::gil_scoped_acquire locked;
+    const nb::object sample = next();
+    return sample.is_none() ? std::nullopt
+                            : std::optional(inputs_from_python(nb::cast<nb::dict>(sample)));
+  };
+  const auto report_progress = [&](std::string_view task, Index done, Index total) {
+    const nb::gil_scoped_acquire locked;
+    progress(to_python(task), done, total);
+  };
+  const auto [model, report] = without_lock([&] {
+    return quantize(path, samples,
+                    {to, method, budget, smooth, correct_bias, threads, report_progress});
+  });
+  nb::dict outputs;
+  for (const auto& [name, error] : report.outputs) outputs[to_python(name)] = error;
+  nb::list layers;
+  for (const auto& [name, error, is_quantized] : report.layers)
+    layers.append(nb::make_tuple(to_python(name), error, is_quantized));
+  return nb::make_tuple(model, report.samples, outputs, layers);
+}
+
 void translate(const std::exception_ptr& thrown, void* python_class) {
   try {
     std::rethrow_exception(thrown);
@@ -183,9 +210,11 @@ void define(nb::module_& module) {
       .def("outputs", [](const Model& model) { return to_python(model.outputs()); })
       .def("run", run, nb::arg(), nb::arg().none())
       .def("trace", trace)
+      .def("save", &Model::save, nb::call_guard<nb::gil_scoped_release>())
       .def("tensor_names", tensor_names)
       .def("reset_state", &Model::reset_state, nb::call_guard<nb::gil_scoped_release>());
   module.def("load", load);
+  module.def("quantize", quantize_model);
   module.def("rule_names", rule_names);
   module.def("version", version);
 }

@@ -114,7 +114,7 @@ IMAGE = np.zeros((1, 1, 8, 8), np.float32)
         ({"image": None}, "input 'image': element type object"),
         ({"image": [[1], [2, 3]]}, "input 'image': not an array"),
         ({0: IMAGE}, "names must be str"),
-        (IMAGE, "run takes a dict"),
+        (IMAGE, "inputs are a dict"),
     ],
 )
 def test_wrong_inputs(feed, cause, root):

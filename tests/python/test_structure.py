@@ -15,7 +15,8 @@ USES = {
     "fuse": ["ops"],
     "plan": ["fuse"],
     "cpu": ["plan"],
-    "runtime": ["formats", "rewrite", "cpu"],
+    "quantize": ["rewrite"],
+    "runtime": ["formats", "quantize", "cpu"],
     "cli": ["graph"],
     "python": ["core"],
 }

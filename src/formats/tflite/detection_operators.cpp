@@ -1,5 +1,4 @@
 // TFLite's operators that turn a detector's scores into boxes.
-#define FLATBUFFERS_LOCALE_INDEPENDENT 0  // Or it needs an object from the compiled library.
 #include <flatbuffers/flexbuffers.h>
 #include "formats/tflite/operators.h"
 #include "formats/tflite/quantized.h"

@@ -1,0 +1,164 @@
+#include <zlib.h>
+#include <unordered_map>
+#include "core/file.h"
+#include "core/memory.h"
+#include "formats/bml/attributes.h"
+#include "formats/bml/bml.h"
+
+namespace bitmill::bml {
+namespace {
+
+/// Writes the tensors as it meets them, and the index after them.
+class Writer {
+ public:
+  explicit Writer(const ByteSink& sink) : sink_(sink) { append(kMagic); }
+
+  void write(const ImportedModel& model, const Source& main) {
+    add_bodies_of(main);
+    sources_.push_back(&main);
+    out_.Map([&] {
+      fields_("inputs", model.inputs);
+      fields_("outputs", model.outputs);
+      fields_("memory", model.memory);
+      out_.Vector("operator_counts", [&] {
+        for (const auto& entry : model.operator_counts)
+          out_.Map([&] {
+            fields_("op", entry.first);
+            fields_("count", entry.second);
+          });
+      });
+      out_.Vector("graphs", [&] {
+        for (const Source* source : sources_) out_.Map([&] { write_graph(*source); });
+      });
+    });
+    out_.Finish();
+
+    Trailer trailer{align(), kVersion, 0};
+    append({reinterpret_cast<const char*>(out_.GetBuffer().data()), out_.GetBuffer().size()});
+    append({reinterpret_cast<const char*>(&trailer), offsetof(Trailer, checksum)});
+    trailer.checksum = checksum_;
+    append({reinterpret_cast<const char*>(&trailer.checksum), sizeof trailer.checksum});
+  }
+
+ private:
+  void append(std::string_view bytes) {
+    if (bytes.empty()) return;
+    sink_(bytes);
+    checksum_ = crc32_z(checksum_, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
+    size_ += bytes.size();
+  }
+
+  std::uint64_t align() {
+    append(std::string(-size_ % kCacheLine, '\0'));
+    return size_;
+  }
+
+  /// Each comes after its own bodies.
+  void add_bodies_of(const Source& source) {
+    flexbuffers::Builder ignored;
+    for (const Node* node : source.graph->schedule()) {
+      if (node->is_leaf()) continue;
+      write_attributes(node->op, ignored, [&](const SourcePtr& body) {
+        if (std::ranges::count(sources_, body.get()) == 0) {
+          add_bodies_of(*body);
+          sources_.push_back(body.get());
+        }
+        return 0;
+      });
+      ignored.Clear();
+    }
+  }
+
+  void write_graph(const Source& source) {
+    const Graph& graph = *source.graph;
+    ValueMap<std::optional<Index>> numbers(graph);
+    const auto numbers_of = [&](const Values& values) {
+      std::vector<Index> list;
+      for (const Value value : values) list.push_back(value ? *numbers[value] : -1);
+      return list;
+    };
+    constants_.clear();
+    value_count_ = 0;
+    for (const Value input : graph.inputs()) numbers[input] = value_count_++;
+    fields_("inputs", value_count_);
+    fields_("decides_shapes", source.decides_shapes);
+    out_.Vector("nodes", [&] {
+      for (Node* node : graph.schedule()) {
+        if (node->op.as<Input>() != nullptr) continue;
+        const Index first = node->constant
+                                ? write_constant(node->constant)
+                                : write_node(node->op, numbers_of(node->inputs), node->origin);
+        for (int i = 0; i < node->op.result_count(); ++i) numbers[node->result(i)] = first + i;
+      }
+    });
+    const std::vector<Index> outputs = numbers_of(graph.outputs);
+    fields_("outputs", outputs);
+    out_.Vector("taps", [&] {
+      for (const Tap& tap : graph.taps) {
+        if (numbers[tap.value])
+          out_.Map([&] {
+            fields_("name", tap.name);
+            fields_("value", numbers[tap.value]);
+          });
+      }
+    });
+  }
+
+  /// These two return the number of the first result.
+  Index write_node(const Op& op, const std::vector<Index>& inputs, const OriginPtr& origin) {
+    out_.Map([&] {
+      out_.String("op", std::string(op.kind()->name));
+      out_.Map("attributes", [&] { write_attributes(op, out_, body_numbers_); });
+      fields_("inputs", inputs);
+      if (!origin) return;
+      fields_("origin_name", origin->name);
+      fields_("origin_op", origin->op);
+    });
+    return std::exchange(value_count_, value_count_ + op.result_count());
+  }
+
+  /// One that is yet to be computed is saved as the way to it, so weights stay as small as they
+  /// were.
+  Index write_constant(const ConstantPtr& constant) {
+    if (!constant) return -1;
+    if (const auto known = constants_.find(constant); known != constants_.end())
+      return known->second;
+    if (const auto& recipe = constant->recipe()) {
+      std::vector<Index> inputs;
+      for (const ConstantPtr& input : recipe->inputs) inputs.push_back(write_constant(input));
+      return constants_[constant] = write_node(recipe->op, inputs, nullptr);
+    }
+    const auto [offset, is_new] = offsets_.try_emplace(constant, 0);
+    if (is_new) {
+      offset->second = align();
+      const Tensor tensor = constant->load();
+      append({reinterpret_cast<const char*>(tensor.raw()), tensor.bytes().size()});
+    }
+    out_.Map([&, place = offset->second] {
+      fields_("type", constant->type());
+      fields_("offset", place);
+    });
+    return constants_[constant] = value_count_++;
+  }
+
+  const ByteSink& sink_;
+  std::uint64_t size_ = 0;
+  std::uint32_t checksum_ = 0;
+  flexbuffers::Builder out_{4096, flexbuffers::BUILDER_FLAG_SHARE_KEYS};
+  std::vector<const Source*> sources_;
+  BodyNumbers body_numbers_ = [this](const SourcePtr& body) {
+    return std::ranges::find(sources_, body.get()) - sources_.begin();
+  };
+  AttributeWriter fields_{out_, body_numbers_};
+  std::unordered_map<ConstantPtr, std::uint64_t> offsets_;
+  std::unordered_map<ConstantPtr, Index> constants_;  ///< Their numbers in the graph at hand.
+  Index value_count_ = 0;
+};
+
+}  // namespace
+
+void save_model(const ImportedModel& model, const Source& main, const std::filesystem::path& path) {
+  write_file(path, [&](const ByteSink& sink) { Writer(sink).write(model, main); });
+}
+
+}  // namespace bitmill::bml
