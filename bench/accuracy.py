@@ -117,7 +117,7 @@ def with_nncf(task: Task, folder: Path) -> Runner:
 
     nncf.set_log_level(logging.ERROR)
     model = openvino.Core().read_model(task.path)
-    is_transformer = any(node.get_type_name() == "MVN" for node in model.get_ops())
+    is_transformer = sum(node.get_type_name() == "Softmax" for node in model.get_ops()) > 1
     kind = nncf.ModelType.TRANSFORMER if is_transformer else None
     quantized = nncf.quantize(
         model, nncf.Dataset(task.calibration), model_type=kind, subset_size=len(task.calibration)

@@ -24,12 +24,15 @@ class Reader(quantization.CalibrationDataReader):  # type: ignore[misc]
 def quantize_with_onnxruntime(path: Path, target: Path, samples: Iterable[Arrays]) -> None:
     """In a transformer it takes the layers with weights alone: a quantized mask ruins one."""
     logging.disable(logging.WARNING)
-    operators = {node.op_type for node in onnx.load(path, load_external_data=False).graph.node}
+    model = onnx.load(path)
+    if model.opset_import[0].version < 13:  # The first with a scale for each filter.
+        model = onnx.version_converter.convert_version(model, 13)
+    is_transformer = sum(node.op_type == "Softmax" for node in model.graph.node) > 1
     quantization.quantize_static(
-        path,
+        model,
         target,
         Reader(samples),
-        op_types_to_quantize=["Conv", "Gemm", "MatMul"] if "Softmax" in operators else None,
+        op_types_to_quantize=["Conv", "Gemm", "MatMul"] if is_transformer else None,
         per_channel=True,
         activation_type=quantization.QuantType.QUInt8,
         extra_options={"MatMulConstBOnly": True},

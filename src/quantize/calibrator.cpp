@@ -8,7 +8,10 @@ namespace bitmill {
 namespace {
 
 constexpr Index kBins = 2048;
-/// With fewer values of a channel, its range says too little about the next ones.
+/// The rare large values are what later layers heed most, and new samples bring larger ones.
+constexpr double kClipCost = 16;
+/// With fewer, nothing shows how a channel's range varies.
+constexpr Index kLeastSamplesToSmooth = 4;
 constexpr double kLeastRowsToSmooth = 256;
 /// A channel that has stayed quiet may not always.
 constexpr float kMostSpread = 256;
@@ -40,10 +43,12 @@ Calibrator::Calibrator(const Site& site, const QuantizeOptions& options)
       divisors_(channels_.size(), 1) {}
 
 void Calibrator::measure(const Tensor& input) {
+  const float counts = ++samples_ % 2 == 0 ? 1 : 0;
   for (const float *x = input.data<float>(), *end = x + input.size(); x != end; ++rows_) {
     for (Channel& channel : channels_) {
       channel.low = std::min(channel.low, *x);
       channel.high = std::max(channel.high, *x);
+      channel.size = std::max(channel.size, std::abs(*x) * counts);
       channel.sum += *x;
       channel.squares += static_cast<double>(*x) * *x;
       ++x;
@@ -51,16 +56,21 @@ void Calibrator::measure(const Tensor& input) {
   }
 }
 
-/// largest input^a / largest weight^(1 - a), as in SmoothQuant (Xiao and others, 2022).
-std::vector<float> Calibrator::smoothing(int quarters) const {
-  const auto size = [](const Channel& channel) { return std::max(-channel.low, channel.high); };
-  const float least_size = size(std::ranges::max(channels_, {}, size)) / kMostSpread;
+/// largest input^a / largest weight^(1 - a), as in SmoothQuant (Xiao and others, 2022), where the
+/// quietest channels all count as the loudest of them. It sees only half of the samples. So if it
+/// fits them too closely, the others widen the range, and it is not chosen.
+std::vector<float> Calibrator::smoothing(int quarters, Index quiet_percent) const {
+  std::vector<float> sizes(channels_.size());
+  std::ranges::transform(channels_, sizes.begin(), &Channel::size);
+  std::ranges::sort(sizes);
+  const float least_size =
+      std::max(sizes.back() / kMostSpread, sizes[std::ssize(sizes) * quiet_percent / 100]);
   const float least_weight =
       std::ranges::max(channels_, {}, &Channel::largest_weight).largest_weight / kMostSpread;
   std::vector<float> divisors;
   for (const Channel& channel : channels_) {
     divisors.push_back(static_cast<float>(
-        power_in_quarters(std::max(size(channel), least_size), quarters) /
+        power_in_quarters(std::max(channel.size, least_size), quarters) /
         power_in_quarters(std::max(channel.largest_weight, least_weight), 4 - quarters)));
   }
   return divisors;
@@ -104,10 +114,12 @@ bool Calibrator::choose_smoothing() {
       }))
     return false;
   // A residual is added with one scale for all its channels.
-  if (options_->smooth && site_->residuals.empty() && rows_ >= kLeastRowsToSmooth) {
+  if (options_->smooth && site_->residuals.empty() && samples_ >= kLeastSamplesToSmooth &&
+      rows_ >= kLeastRowsToSmooth) {
     double least = noise_with(divisors_);
-    for (const int quarters : {1, 2, 3}) {
-      std::vector<float> divisors = smoothing(quarters);
+    for (const auto& [quarters, quiet_percent] :
+         {std::pair(1, 0), {2, 0}, {3, 0}, {2, 75}, {3, 75}, {4, 75}, {4, 97}}) {
+      std::vector<float> divisors = smoothing(quarters, quiet_percent);
       if (const double noise = noise_with(divisors);
           noise < least &&
           std::ranges::all_of(divisors, [](float x) { return std::isnormal(x); })) {
@@ -144,7 +156,7 @@ double Calibrator::error_within(const Range& range) const {
     const double x =
         range_.low + (range_.high - range_.low) * (static_cast<double>(bin) + 0.5) / kBins;
     const double clipped = x - std::clamp(x, range.low, range.high);
-    error += histogram_[bin] * (clipped * clipped + range.step() * range.step() / 12);
+    error += histogram_[bin] * (kClipCost * clipped * clipped + range.step() * range.step() / 12);
   }
   return error;
 }

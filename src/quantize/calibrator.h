@@ -24,6 +24,7 @@ class Calibrator {
   struct Channel {
     float low = 0;
     float high = 0;
+    float size = 0;  ///< The largest in every other sample.
     double sum = 0;
     double squares = 0;
     float largest_weight = 0;
@@ -36,7 +37,7 @@ class Calibrator {
     double step() const { return (high - low) / 255; }
   };
 
-  std::vector<float> smoothing(int quarters) const;
+  std::vector<float> smoothing(int quarters, Index quiet_percent) const;
   Range range_with(const std::vector<float>& divisors) const;
   double noise_with(const std::vector<float>& divisors) const;
   double error_within(const Range& range) const;
@@ -46,6 +47,7 @@ class Calibrator {
   const Site* site_;
   const QuantizeOptions* options_;
   std::vector<Channel> channels_;
+  Index samples_ = 0;
   double rows_ = 0;
   std::vector<float> divisors_;  ///< Each channel is divided by one, and its weights multiplied.
   Range range_;                  ///< Of the divided input.

@@ -9,8 +9,11 @@
 namespace bitmill {
 namespace {
 
-/// Errors are measured on this many of the samples at most, and that of a single site on fewer.
+/// One sample in so many is held back from calibration, to judge the result on. Ranges fit the
+/// samples that they come from, so those would flatter it.
+constexpr Index kHeldBackOneIn = 4;
 constexpr Index kMostToJudge = 64;
+/// The error of a single site is measured on fewer.
 constexpr Index kMostToRank = 4;
 
 /// How far one output is from the original's, over some samples.
@@ -59,7 +62,9 @@ class Quantizer {
         run_(run),
         options_(options),
         sites_(find_sites(*source.graph)),
-        judged_(std::min(samples.size(), kMostToJudge)) {
+        holds_back_(samples.size() >= kHeldBackOneIn),
+        judged_(holds_back_ ? std::min(samples.size() / kHeldBackOneIn, kMostToJudge)
+                            : samples.size()) {
     require(!sites_.empty(),
             "it has no convolution or matrix product with float weights to quantize");
   }
@@ -89,7 +94,7 @@ class Quantizer {
     if (options_.progress) options_.progress(task, done, total);
   }
 
-  Index judged_sample(Index number) const { return number * samples_.size() / judged_; }
+  Index judged_sample(Index number) const { return (number + 1) * samples_.size() / judged_ - 1; }
 
   std::vector<Tensor> run_on(const SourcePtr& graph, Index sample) const {
     return within(fmt::format("sample {}", sample), [&] { return run_(graph, samples_[sample]); });
@@ -107,12 +112,16 @@ class Quantizer {
     for (const Site& site : sites_) calibrators.emplace_back(site, options_);
     const SourcePtr probed = runnable(with_probes(source_, sites_));
     const auto pass = [&](std::string_view task, void (Calibrator::*take)(const Tensor&)) {
-      for (Index sample = 0; sample < samples_.size(); ++sample) {
+      for (Index sample = 0, held = 0; sample < samples_.size();
+           report(task, ++sample, samples_.size())) {
+        if (holds_back_ && sample == judged_sample(held)) {
+          ++held;
+          continue;
+        }
         const std::vector<Tensor> inputs = run_on(probed, sample);
         for (std::size_t i = 0, next = 0; i < sites_.size(); ++i) {
           if (sites_[i].input) (calibrators[i].*take)(inputs[next++]);
         }
-        report(task, sample + 1, samples_.size());
       }
     };
     pass("measuring ranges", &Calibrator::measure);
@@ -191,6 +200,7 @@ class Quantizer {
   const QuantizeOptions& options_;
   std::vector<Site> sites_;
   std::vector<std::optional<Scheme>> schemes_;
+  bool holds_back_;
   Index judged_;
   Spool originals_;  ///< The outputs for the judged samples.
 };

@@ -1,6 +1,7 @@
 """Builds small ONNX models, and checks bitmill against its oracles on them."""
 
 import os
+import tempfile
 from unittest import mock
 
 import bitmill
@@ -11,7 +12,7 @@ from onnx import helper, numpy_helper
 
 onnxruntime.set_default_logger_severity(4)
 
-ISAS = ("scalar", "avx2", "avx512")
+ISAS = ("scalar", "avx2", "avx2-vnni", "avx512")
 
 
 class Net:
@@ -70,6 +71,7 @@ class Net:
         declared = [helper.make_empty_tensor_value_info(name) for name in outputs]
         graph = helper.make_graph(self.nodes, "net", self.inputs, declared, self.constants)
         opsets = [helper.make_opsetid("", self.opset)]
+        opsets += [helper.make_opsetid(name, 1) for name in {n.domain for n in self.nodes} & {"com.microsoft"}]
         model = helper.make_model(graph, opset_imports=opsets, ir_version=10)
         try:
             inferred = onnx.shape_inference.infer_shapes(model).graph.output
@@ -117,12 +119,28 @@ def bits(outputs):
     ]
 
 
+def saved_and_loaded(model):
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(f"{folder}/model.bml")
+        return bitmill.load(f"{folder}/model.bml", threads=1)
+
+
+def check_exactly(path, feed):
+    """Every instruction set gives the plain evaluator's bytes. Returns the outputs."""
+    plain = bitmill.load(path, optimize=False).run(feed)
+    for isa, threads in zip(ISAS, (2, 1, 3, 2), strict=True):
+        assert bits(load_with_isa(path, isa, threads=threads).run(feed)) == bits(plain), isa
+    return list(plain.values())
+
+
 def check(path, feed, expected=None, **limits):
     """The kernels and the plain evaluator agree with ONNX Runtime, and the kernels give the same
-    bytes on every instruction set and thread count."""
+    bytes on every instruction set and thread count, and from a saved file."""
     expected = run_onnxruntime(path, feed) if expected is None else expected
     assert_close(bitmill.load(path, optimize=False).run(feed), expected, **limits)
-    first = bitmill.load(path, threads=1).run(feed)
+    model = bitmill.load(path, threads=1)
+    first = model.run(feed)
+    assert bits(saved_and_loaded(model).run(feed)) == bits(first)
     assert_close(first, expected, **limits)
-    for isa, threads in zip(ISAS, (2, 3, 2), strict=True):
+    for isa, threads in zip(ISAS, (2, 3, 1, 2), strict=True):
         assert bits(load_with_isa(path, isa, threads=threads).run(feed)) == bits(first), isa

@@ -5,11 +5,13 @@
 #include <numbers>
 #include <random>
 
+#include "ops/codes.h"
 #include "ops/convolution.h"
 #include "ops/indexing.h"
 #include "ops/movement.h"
 #include "ops/normalization.h"
 #include "ops/product.h"
+#include "ops/quantization.h"
 #include "ops/reduction.h"
 #include "ops/resize.h"
 #include "ops/shaping.h"
@@ -85,6 +87,23 @@ Value joined(Value a, Value b) { return make(Concat{-1}, {a, b}); }
 /// `use(y)`, where something else reads `y` as well.
 Value with_other_reader(Value y, Value (*use)(Value)) {
   return use(y) + top(y, Dims::range(0, y.rank()));
+}
+
+Value codes_of(Value x, double zero = 128) { return to_code(x * 32, zero); }
+Value real(Value codes, double zero = 128) {
+  return convert(centred(codes, literal(codes, zero)), DType::f32) * 0.03125;
+}
+Value rounded(Value x) { return real(codes_of(x)); }
+Value byte_weights(Value beside, const Shape& shape) {
+  return convert(convert(weights(beside, shape) * 30, DType::i8), DType::f32) * 0.0078125;
+}
+Value byte_convolve(Value x) {
+  return make(Convolution{}, {x, byte_weights(x, {6, x.shape().back(), 2, 2})});
+}
+Value byte_linear(Value x) { return make(MatMul{}, {x, byte_weights(x, {5, 6})}); }
+Value flip(Value codes) { return make(FlipSign{}, {codes}); }
+Value rows_at(Value table, Value x, Index axis) {
+  return make(Gather{axis}, {table, convert(positive(x), DType::i32)});
 }
 
 constexpr double kInfinity = math::kInfinity;
@@ -187,6 +206,35 @@ const Example kFiring[] = {
     {"sink-transpose-past-gather", [](Value x) {
        return make(Gather{1}, {turned(x), integers(x, {4, 0})}); }},
     {"sink-transpose-past-resample", [](Value x) { return doubled(turned(x)); }},
+    {"integer-convolution", [](Value x) { return byte_convolve(rounded(x)); }},
+    {"integer-convolution", [](Value x) {
+       return byte_convolve(convert(codes_of(x), DType::f32) * 0.03125 - 4); }},
+    {"integer-convolution", [](Value x) {
+       return byte_convolve(framed(joined(rounded(x), rounded(-x)), 0)); }},
+    {"integer-convolution-by-parts", [](Value x) {
+       return byte_convolve(joined(rounded(x), rounded(-x) * 2)); }},
+    {"integer-product", [](Value x) { return byte_linear(rounded(x)); }},
+    {"integer-product", [](Value x) { return scores(rounded(x)); }},
+    {"integer-bias", [](Value x) { return byte_linear(rounded(x)) + 0.25; }},
+    {"integer-reduction", [](Value x) { return mean(rounded(x), {1, 2}); }},
+    {"integer-pool", [](Value x) { return pool(Reducer::mean, rounded(x), kPadded, true); }},
+    {"compressed-product", [](Value x) { return byte_linear(x); }},
+    {"compressed-gather", [](Value x) {
+       return rows_at(byte_weights(x, {2, 3}) * weights(x, {2, 1}), x, 0); }},
+    {"cancel-sign-flips", [](Value x) { return flip(flip(codes_of(x))); }},
+    {"sink-sign-flip", [](Value x) { return pool(Reducer::max, framed(flip(codes_of(x)), -3)); }},
+    {"tabulate", [](Value x) { return codes_of(swish(rounded(x))); }},
+    {"tabulate", [](Value x) { return codes_of(rounded(x)); }},
+    {"pick-codes", [](Value x) { return pool(Reducer::max, sigmoid(rounded(x))); }},
+    {"pick-codes", [](Value x) { return slice(-rounded(x), 1, 1, 2); }},
+    {"quantize-early", [](Value x) { return codes_of(joined(x, sigmoid(x))); }},
+    {"quantize-early", [](Value x) {
+       return codes_of(pool(Reducer::max, x) * absolute(weights(x, {5}))); }},
+    {"drop-clamp-before-quantize", [](Value x) { return to_code(clamp(x * 99, 0, kInfinity), 0); }},
+    {"fold-requantization", [](Value x) {
+       return to_code(clamp(byte_linear(rounded(x)) + 0.1, 0, 6) / 0.0625, 3); }},
+    {"fold-requantization", [](Value x) { return codes_of(rounded(x) - 1 + rounded(sigmoid(x))); }},
+    {"fold-requantization", [](Value x) { return codes_of(rounded(x) * rounded(mean(x))); }},
 };
 
 const Example kHeldBack[] = {
@@ -319,6 +367,39 @@ const Example kHeldBack[] = {
     {"sink-transpose-past-gather", [](Value x) {
        return make(Gather{1}, {turned(x), reshape(integers(x, {4, 0}), {2, 1})}); }},
     {"sink-transpose-past-resample", [](Value x) { return turned(doubled(x)); }},
+    {"integer-convolution", [](Value x) { return byte_convolve(x); }},
+    {"integer-convolution", [](Value x) { return convolve(rounded(x)); }},
+    {"integer-convolution", [](Value x) { return byte_convolve(rounded(x) + 0.01); }},
+    {"integer-convolution", [](Value x) { return byte_convolve(rounded(x) + 9); }},
+    {"integer-convolution", [](Value x) { return byte_convolve(rounded(x) * weights(x, {5})); }},
+    {"integer-convolution", [](Value x) { return byte_convolve(framed(rounded(x), 0.3)); }},
+    {"integer-convolution", [](Value x) {
+       return byte_convolve(through(rounded(x) * 0.3, {DType::f16, DType::f32})); }},
+    {"integer-convolution-by-parts", [](Value x) { return byte_convolve(joined(rounded(x), x)); }},
+    {"integer-product", [](Value x) {
+       return make(MatMul{}, {rounded(x), byte_weights(x, {5, 6}) * weights(x, {5, 1})}); }},
+    {"integer-bias", [](Value x) { return byte_linear(rounded(x)) + 0.1; }},
+    {"integer-reduction", [](Value x) { return top(rounded(x), {1, 2}); }},
+    {"integer-reduction", [](Value x) { return mean(rounded(x), {0, 2}); }},
+    {"integer-pool", [](Value x) { return pool(Reducer::mean, rounded(x) + 0.01); }},
+    {"compressed-product", [](Value x) { return linear(x); }},
+    {"compressed-product", [](Value x) {
+       return make(MatMul{}, {x, byte_weights(x, {5, 6}) * weights(x, {5, 1})}); }},
+    {"compressed-gather", [](Value x) { return rows_at(byte_weights(x, {2, 3}), x, 1); }},
+    {"cancel-sign-flips", [](Value x) { return flip(codes_of(x)); }},
+    {"sink-sign-flip", [](Value x) { return pool(Reducer::sum, flip(codes_of(x))); }},
+    {"tabulate", [](Value x) { return codes_of(rounded(x) * weights(x, {5})); }},
+    {"tabulate", [](Value x) { return codes_of(rounded(x) * rounded(-x)); }},
+    {"tabulate", [](Value x) {
+       return to_code(200 / convert(to_code(absolute(x) + 1, 0), DType::i32), 0); }},
+    {"pick-codes", [](Value x) { return pool(Reducer::max, -rounded(x)); }},
+    {"pick-codes", [](Value x) { return pool(Reducer::mean, sigmoid(rounded(x))); }},
+    {"quantize-early", [](Value x) { return codes_of(pool(Reducer::max, x) * -1); }},
+    {"quantize-early", [](Value x) { return codes_of(pool(Reducer::mean, x)); }},
+    {"quantize-early", [](Value x) { return codes_of(joined(x, sigmoid(x)) * weights(x, {10})); }},
+    {"drop-clamp-before-quantize", [](Value x) { return to_code(clamp(x * 99, 0, kInfinity), 1); }},
+    {"drop-clamp-before-quantize", [](Value x) { return to_code(clamp(x * 200, 0, 254), 0); }},
+    {"fold-requantization", [](Value x) { return to_code(x * 3 / 0.1, 3); }},
 };
 // clang-format on
 
