@@ -19,9 +19,13 @@ test: all
 
 bench: all $(BENCH_VENV)/installed
 	$(BENCH_VENV)/bin/python bench/export.py $(BUILD)/models
+	$(WITH_BUILD) $(BENCH_VENV)/bin/python bench/export_int8.py $(BUILD)/models
 	$(WITH_BUILD) $(BENCH_VENV)/bin/python bench/check.py $(BUILD)/models
 	$(WITH_BUILD) $(BENCH_VENV)/bin/python bench/compare.py $(BUILD)/models/*.dynamo.onnx \
 	  $(BUILD)/models/*_decoder.onnx $(BUILD)/models/*.xml
+	$(WITH_BUILD) $(BENCH_VENV)/bin/python bench/compare.py --no-memory $(BUILD)/models/*.int8.onnx \
+	  $(wildcard ../shared/corpus/tflite/*int8.tflite)
+	$(WITH_BUILD) $(BENCH_VENV)/bin/python bench/accuracy.py $(BUILD)/models
 	$(BENCH_VENV)/bin/python bench/graphs.py $(BUILD)/graphs
 	for set in $(BUILD)/graphs/*; do \
 	  $(WITH_BUILD) $(BENCH_VENV)/bin/python bench/compare.py --no-memory --rounds 2 $$set/*.onnx || exit; \

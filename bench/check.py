@@ -13,12 +13,14 @@ from pathlib import Path
 import bitmill
 import graphs
 import numpy as np
-from compare import TOLERANCE, disagreement, make_inputs
+from compare import TOLERANCE, disagreement, make_inputs, time_in_turns
 from engines import Arrays, Runner, load_bitmill, load_onnxruntime
 from huggingface_hub import hf_hub_download
 from PIL import Image
 
 PHOTOS = Path(__file__).resolve().parents[2] / "shared/corpus/data/imagenet-sample.tar"
+
+SETTINGS = [("avx512", 1), ("avx512", 2), ("avx512", 3), ("avx2", 2), ("scalar", 2)]
 
 Finding = tuple[bool, str]
 
@@ -27,11 +29,15 @@ def both_engines(path: Path) -> dict[str, Runner]:
     return {"bitmill": load_bitmill(path, 0), "onnxruntime": load_onnxruntime(path, 0)}
 
 
-def output_bytes(path: Path, inputs: Arrays, isa: str, threads: int) -> bytes:
+def load_for(path: Path, isa: str, threads: int) -> Runner:
     os.environ["BITMILL_ISA"] = isa
     run = load_bitmill(path, threads)
     del os.environ["BITMILL_ISA"]
-    return b"".join(output.tobytes() for output in run(inputs))
+    return run
+
+
+def output_bytes(path: Path, inputs: Arrays, isa: str, threads: int) -> bytes:
+    return b"".join(output.tobytes() for output in load_for(path, isa, threads)(inputs))
 
 
 def check_model(path: Path) -> Iterator[Finding]:
@@ -39,9 +45,23 @@ def check_model(path: Path) -> Iterator[Finding]:
     error = disagreement(both_engines(path), inputs)["bitmill"]
     yield error <= TOLERANCE, f"{path.name} is within {error:.0e} of ONNX Runtime"
     if path.stem.endswith("dynamo"):
-        settings = [("avx512", 1), ("avx512", 2), ("avx512", 3), ("avx2", 2), ("scalar", 2)]
-        results = {output_bytes(path, inputs, *setting) for setting in settings}
+        results = {output_bytes(path, inputs, *setting) for setting in SETTINGS}
         yield len(results) == 1, f"{path.stem} gives the same bytes on each ISA and thread count"
+
+
+def check_int8(path: Path) -> Iterator[Finding]:
+    inputs = make_inputs(path)
+    results = {output_bytes(path, inputs, *setting) for setting in [*SETTINGS, ("avx2-vnni", 1)]}
+    yield len(results) == 1, f"{path.stem} gives the same bytes on each ISA and thread count"
+    if "image" in inputs:  # A transformer's float32 parts round otherwise on the plain evaluator.
+        plain = bitmill.load(path, optimize=False).run(inputs)["output"].tobytes()
+        yield results == {plain}, f"{path.stem} gives the plain evaluator's bytes"
+    original = path.with_name(path.name.replace(".int8.", ".dynamo."))
+    for isa in ("avx512", "avx2"):
+        runners = {"int8": load_for(path, isa, 1), "float": load_for(original, isa, 1)}
+        times = time_in_turns(runners, inputs, rounds=2)
+        gain = times["float"] / times["int8"]
+        yield gain > 1, f"{path.stem} is {gain:.2f}x as fast as float32 on {isa}"
 
 
 def check_photos(path: Path) -> Iterator[Finding]:
@@ -150,6 +170,9 @@ def check_all(folder: Path) -> Iterator[Finding]:
     yield from check_cached_decoder()
     yield from check_huge_graphs()
     for path in sorted([*folder.glob("*.onnx"), *folder.glob("*.xml")]):
+        if ".int8." in path.name:
+            yield from check_int8(path)
+            continue
         yield from check_model(path)
         if path.stem.startswith("resnet50"):
             yield from check_photos(path)

@@ -71,4 +71,8 @@ ENGINES: dict[str, Callable[[Path, int], Runner]] = {
     "openvino": load_openvino,
     "litert": load_litert,
 }
-PEERS = ("onnxruntime", "openvino")
+
+
+def engines_for(path: Path) -> tuple[str, ...]:
+    """bitmill, the peer whose answers count, and another."""
+    return ("bitmill", "litert" if path.suffix == ".tflite" else "onnxruntime", "openvino")

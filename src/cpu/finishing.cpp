@@ -92,17 +92,27 @@ class Finishing::Taker {
     return is_taken ? lowering_->plan.view(operands_[1]) : View();
   }
 
-  /// A function with a constant: returns one word for each column, up to a whole vector.
   template <class F>
-  std::vector<float> take_constant() {
-    if (take(Elementwise::of<F>(),
-             [](const Values& x) { return x[1].constant() && is_by_column(x[1]); }) == nullptr)
-      return {};
-    const Tensor given = operands_[1].constant()->load();
+  bool take_with_constants() {
+    const auto fits = [](const Values& x) {
+      return std::all_of(x.begin() + 1, x.end(),
+                         [](Value y) { return y.constant() && is_by_column(y); });
+    };
+    return take(Elementwise::of<F>(), fits) != nullptr;
+  }
+
+  /// Such a constant as one word for each column, up to a whole vector.
+  std::vector<float> words_of(Value constant) const {
+    const Tensor given = constant.constant()->load();
     std::vector<float> words(columns() + lowering_->kernels.lanes);
     lowering_->kernels.copy(given.raw(), {0, given.size() > 1 ? 1 : 0}, words.data(), {0, 1}, 1,
                             columns());
     return words;
+  }
+
+  template <class F>
+  std::vector<float> take_constant() {
+    return take_with_constants<F>() ? words_of(operands_[1]) : std::vector<float>();
   }
 
   /// + float(codes) * a number
@@ -131,7 +141,11 @@ class Finishing::Taker {
     using Form = Rescaling::Form;
     Stage stage;
     Form& form = stage.rescaling.form;
-    if (take(Convert{DType::f32}, always) == nullptr) {
+    if (take_with_constants<fn::MultiplyByFloat64>()) {
+      form = Form::float64;
+      stage.factors = words_of(operands_[1]);
+      stage.offsets = words_of(operands_[2]);
+    } else if (take(Convert{DType::f32}, always) == nullptr) {
       form = Form::fixed_point;
       stage.factors = take_constant<fn::MultiplyHigh>();
       stage.offsets = take_constant<fn::RoundingShift>();
@@ -155,8 +169,8 @@ class Finishing::Taker {
     stage.rescaling.zero = code(0);
     stage.rescaling.low = code(low);
     stage.rescaling.high = code(high);
-    if (form != Form::fixed_point && !(is_tame(stage.factors) && is_tame(stage.offsets) &&
-                                       is_tame({stage.rescaling.addend_factor})))
+    if (form < Form::fixed_point && !(is_tame(stage.factors) && is_tame(stage.offsets) &&
+                                      is_tame({stage.rescaling.addend_factor})))
       return std::nullopt;
     return stage;
   }

@@ -165,6 +165,7 @@ struct Rescaling {
     shifted,      ///< y = x * factor + offset
     with_addend,  ///< y = x * factor + addend * addend_factor + offset
     fixed_point,  ///< y = RoundingShift(MultiplyHigh(x, factor), offset)
+    float64,      ///< y = MultiplyByFloat64(x, factor, offset)
   };
 
   Form form;

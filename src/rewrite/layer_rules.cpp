@@ -11,8 +11,10 @@
 namespace bitmill {
 namespace {
 
-/// So many products of centred codes always fit an int32, and so many codes a float32.
-constexpr Index kMostProducts = (Index{1} << 31) / 255 / 255;
+constexpr Index kLargestBias = Index{1} << 28;
+/// So many products of centred codes always fit an int32 beside a bias, and so many codes a
+/// float32.
+constexpr Index kMostProducts = ((Index{1} << 31) - kLargestBias) / 255 / 255;
 constexpr Index kMostTerms = (Index{1} << 24) / 255;
 
 /// One side of a layer. Its zero point and its scale are scalars, or lists along one axis.
@@ -85,7 +87,7 @@ Value whole_bias(Value bias, Value scale) {
   if (with_rank(ratio.shape(), 1).back() != ratio.size()) return {};
   std::vector<std::int32_t> wholes;
   for (const double number : to_reals(ratio)) {
-    if (!(std::abs(number) < 0x1p28 &&
+    if (!(std::abs(number) < kLargestBias &&
           std::abs(number - std::round(number)) <= std::abs(number) * 0x1p-21))
       return {};
     wholes.push_back(static_cast<std::int32_t>(std::round(number)));

@@ -223,12 +223,16 @@ Value Spread::along(Index axis) const {
 // from them is off by up to 1/16.
 Value QuantizedForm::as_whole_zero(Value numbers) const {
   if (!numbers) return {};
+  const auto lowest_of = [](Value x) { return x.dtype() == DType::i8 ? -128.0 : 0.0; };
+  const double lowest = lowest_of(codes);
   if (!numbers.constant()) {
-    const Form form = quantized_form(numbers);
-    return form && !form->scale && numbers.dtype() == DType::i32 ? numbers : Value();
+    const Form form = numbers.dtype() == DType::i32 ? quantized_form(numbers) : Form();
+    return form && (form->zero ? as_scalar(form->zero.numbers) : 0) ==
+                       lowest_of(form->codes) - lowest
+               ? numbers
+               : Value();
   }
   const double slack = is_rounded_here(codes) ? 1.0 / 16 : 0;
-  const double lowest = codes.dtype() == DType::i8 ? -128 : 0;
   std::vector<std::int32_t> wholes;
   for (const double number : to_reals(numbers)) {
     const double whole = std::round(number);

@@ -71,7 +71,10 @@ class Net:
         declared = [helper.make_empty_tensor_value_info(name) for name in outputs]
         graph = helper.make_graph(self.nodes, "net", self.inputs, declared, self.constants)
         opsets = [helper.make_opsetid("", self.opset)]
-        opsets += [helper.make_opsetid(name, 1) for name in {n.domain for n in self.nodes} & {"com.microsoft"}]
+        opsets += [
+            helper.make_opsetid(name, 1)
+            for name in {n.domain for n in self.nodes} & {"com.microsoft"}
+        ]
         model = helper.make_model(graph, opset_imports=opsets, ir_version=10)
         try:
             inferred = onnx.shape_inference.infer_shapes(model).graph.output

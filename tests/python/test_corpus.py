@@ -7,7 +7,7 @@ import numpy as np
 import onnxruntime
 import pytest
 from PIL import Image
-from support import assert_close, check, run_onnxruntime
+from support import assert_close, check
 
 SHAPES = {
     "magika-standard-v3_3": (2, 2048),
@@ -43,24 +43,49 @@ def test_silero_streams_with_its_state(rate, length, corpus):
         ours, theirs = outputs["stateN"], expected[1]
 
 
-def test_the_integer_shufflenet_matches_onnxruntime(corpus):
-    """ONNX Runtime is exact only on CPUs with VNNI, so the top class is what must agree."""
-    path = corpus / "onnx/shufflenet-v2-int8-qoperator.onnx"
-    model = bitmill.load(path)
+def photos(corpus):
     with tarfile.open(corpus / "data/imagenet-sample.tar") as archive:
-        for member in archive.getmembers()[:4]:
-            pixels = np.asarray(Image.open(archive.extractfile(member))) / 255
-            image = (pixels - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
-            feed = {"input": image.transpose(2, 0, 1)[None].astype(np.float32, order="C")}
-            assert model.run(feed)["output"].argmax() == run_onnxruntime(path, feed)[0].argmax()
+        for member in archive:
+            yield Image.open(archive.extractfile(member)).convert("RGB"), int(member.name[:3])
 
 
-def test_the_qdq_resnet_reaches_its_recorded_accuracy(corpus):
-    model = bitmill.load(corpus / "onnx/resnet8-cifar10-int8-qdq.onnx")
+def cifar(corpus):
     samples = np.load(corpus / "data/cifar10-test-1000.npz")
-    images = samples["images"][:, None].astype(np.float32)
-    answers = [model.run({"input_1": image})["dense"].argmax() for image in images]
-    assert abs((answers == samples["labels"]).sum() - 884) <= 5
+    return zip(samples["images"], samples["labels"], strict=True)
+
+
+def normalised(photo):
+    pixels = (np.asarray(photo) / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
+    return pixels.transpose(2, 0, 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "prepare", "recorded"),
+    [
+        ("onnx/shufflenet-v2-int8-qoperator.onnx", photos, normalised, 332),
+        ("onnx/resnet8-cifar10-int8-qdq.onnx", cifar, lambda image: image, 884),
+        ("tflite/resnet8-cifar10-int8.tflite", cifar, lambda image: image - 128, 876),
+        (
+            "tflite/mobilenetv1-0.5-160-uint8.tflite",
+            photos,
+            lambda photo: photo.resize((160, 160), Image.Resampling.BILINEAR),
+            269,
+        ),
+    ],
+)
+def test_integer_classifiers_are_within_half_a_point(name, data, prepare, recorded, corpus):
+    model = bitmill.load(corpus / name)
+    (info,) = model.inputs
+    right = []
+    for image, label in data(corpus):
+        feed = {info.name: np.asarray(prepare(image))[None].astype(info.dtype)}
+        (scores,) = model.run(feed).values()
+        right.append(scores.argmax() - (scores.size == 1001) == label)  # Class 0 is the background.
+    assert abs(sum(right) - recorded) <= len(right) / 200
+    fast, plain = model.trace(feed), bitmill.load(corpus / name, optimize=False).trace(feed)
+    codes = [key for key, tensor in fast.items() if tensor.itemsize == 1]
+    assert len(codes) > 8
+    assert [key for key in codes if not np.array_equal(fast[key], plain[key])] == []
 
 
 @pytest.mark.parametrize(

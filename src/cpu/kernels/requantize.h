@@ -31,6 +31,8 @@ class Rescaler {
                                               as_ints(column.offset)),
                      256);
     }
+    if constexpr (Form == Rescaling::Form::float64)
+      return smaller(fn::MultiplyByFloat64::apply(x, as_ints(factor), as_ints(column.offset)), 256);
     Vec y = to_real(x) * factor;
     if constexpr (Form == Rescaling::Form::with_addend)
       y = y + to_real(as_ints(load_lanes(addend_ + position, lanes))) * addend_factor_;
@@ -114,7 +116,7 @@ template <Rescaling::Form Form>
 }
 
 inline void requantize(const Requantization& job) {
-  unroll<4>([&](auto form) {
+  unroll<static_cast<int>(Rescaling::Form::float64) + 1>([&](auto form) {
     if (static_cast<int>(job.first.form) == form)
       requantize_as<static_cast<Rescaling::Form>(form.value)>(job);
   });
