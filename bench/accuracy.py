@@ -19,7 +19,7 @@ from compare import print_heading, print_row
 from engines import Arrays, Runner, import_openvino, load_bitmill, load_onnxruntime, load_openvino
 from export_int8 import quantize_with_onnxruntime
 from huggingface_hub import hf_hub_download
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
 CORPUS = Path(__file__).resolve().parents[2] / "shared/corpus"
@@ -35,7 +35,7 @@ class Task:
     allowed_loss: float
 
 
-def photos(mean: Any, deviation: Any) -> Iterator[tuple[NDArray[Any], int]]:
+def photos(mean: ArrayLike, deviation: ArrayLike) -> Iterator[tuple[NDArray[Any], int]]:
     with tarfile.open(CORPUS / "data/imagenet-sample.tar") as archive:
         for member in archive:
             if file := archive.extractfile(member):

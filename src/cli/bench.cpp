@@ -61,8 +61,9 @@ void bench(const Arguments& arguments) {
   }
   const double memory = peak_resident_megabytes();
   std::vector<StepReport> steps;
-  if (arguments.profile)
+  if (arguments.profile) {
     steps = median_profile(*model, inputs, std::min<std::size_t>(times.size(), 1000)).steps;
+  }
   const double peak_macs = arguments.profile ? measure_peak_macs() * model->threads() : 0;
 
   if (arguments.json) {

@@ -64,8 +64,9 @@ void check(const Arguments& arguments) {
       {.threads = arguments.options.threads, .optimize = !is_alone && arguments.options.optimize});
   const NamedTensors inputs = choose_inputs(model, arguments);
   NamedTensors reference_inputs;
-  for (const auto& [name, input] : inputs)
+  for (const auto& [name, input] : inputs) {
     reference_inputs[counterpart(name, model.inputs(), reference.inputs())] = input;
+  }
 
   const Trace whole = reference.trace(reference_inputs);
   const NamedTensors expected(whole.begin(), whole.end());
@@ -85,9 +86,10 @@ void check(const Arguments& arguments) {
     ++compared;
   }
   fmt::print("{} tensors agree", compared);
-  if (worst.first > 0)
+  if (worst.first > 0) {
     fmt::print("; '{}' differs most, by {:.1e} of its largest value", printable(worst.second),
                worst.first);
+  }
   fmt::print("\n");
 }
 

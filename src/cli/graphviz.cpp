@@ -35,11 +35,13 @@ std::string lay_out(const std::string& graph) {
   pid_t child = 0;
   const int error = posix_spawnp(&child, words[0], &actions, nullptr, words.data(), environ);
   posix_spawn_file_actions_destroy(&actions);
-  if (error != 0)
+  if (error != 0) {
     throw Error(Error::Kind::system, "--html needs the program `dot`: install Graphviz");
+  }
   int status = 0;
-  if (waitpid(child, &status, 0) != child || status != 0)
+  if (waitpid(child, &status, 0) != child || status != 0) {
     throw Error(Error::Kind::system, "Graphviz could not lay out the graph");
+  }
 
   std::string svg(std::ftell(output.get()) > 0 ? std::ftell(output.get()) : 0, '\0');
   std::rewind(output.get());

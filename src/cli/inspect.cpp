@@ -58,8 +58,9 @@ std::string with_prefix(Index count) {
 /// "Conv 53, Relu 49".
 std::string listed(const std::map<std::string, int>& counts) {
   std::string text;
-  for (const auto& [name, count] : counts)
+  for (const auto& [name, count] : counts) {
     text += fmt::format("{}{} {}", text.empty() ? "" : ", ", printable(name), count);
+  }
   return text.empty() ? "none" : text;
 }
 
@@ -71,8 +72,9 @@ void print_steps(const RunReport& report) {
     fmt::print("{:>4}  {:<13} {:<9} {:<20} {:>7}B {:>7}B  {}\n", i++, step.kernel,
                precision_of(step), step.output.shape, with_prefix(step.stored_bytes),
                with_prefix(step.weight_bytes), fmt::join(step.ops, "+"));
-    if (!step.nodes.empty())
+    if (!step.nodes.empty()) {
       fmt::print("        {}\n", printable(fmt::format("{}", fmt::join(step.nodes, ", "))));
+    }
   }
   if (!report.complete) {
     fmt::print("      later steps have shapes that depend on the inputs' values\n");

@@ -118,8 +118,9 @@ Tensor ArrayStream::next(const Shape& shape) {
   Tensor tensor({type_.dtype, shape});
   read_(tensor.bytes());
   const int size = size_of(type_.dtype);
-  for (Index at = 0; is_big_endian_ && at < tensor.type().bytes(); at += size)
+  for (Index at = 0; is_big_endian_ && at < tensor.type().bytes(); at += size) {
     std::reverse(tensor.raw() + at, tensor.raw() + at + size);
+  }
   return tensor;
 }
 
@@ -170,8 +171,9 @@ std::unique_ptr<ArrayStream> NpzReader::open(const std::string& name) const {
     char beyond = 0;  // libzip compares the checksum when it is asked for more.
     left -= into.size();
     if ((!into.empty() && zip_fread(file.get(), into.data(), into.size()) != std::ssize(into)) ||
-        (left == 0 && zip_fread(file.get(), &beyond, 1) < 0))
+        (left == 0 && zip_fread(file.get(), &beyond, 1) < 0)) {
       fail("the array is damaged: {}", zip_file_strerror(file.get()));
+    }
   };
   return within(name, [&] { return std::make_unique<ArrayStream>(read, status.size); });
 }

@@ -37,9 +37,10 @@ std::vector<int> spine_of(const std::vector<Box>& boxes) {
   std::vector<int> depths;
   depths.reserve(boxes.size());
   const auto depth_of = [&](int box) { return depths[box]; };
-  for (const Box& box : boxes)
+  for (const Box& box : boxes) {
     depths.push_back(box.inputs.empty() ? 0
                                         : 1 + depth_of(std::ranges::max(box.inputs, {}, depth_of)));
+  }
   std::vector<int> spine(boxes.size(), -1);
   for (Index box = std::ranges::max_element(depths) - depths.begin();
        !boxes.empty() && !boxes[box].inputs.empty(); box = spine[box]) {
@@ -67,9 +68,10 @@ std::string drawing(std::string_view prefix, const std::vector<Box>& boxes) {
       const bool is_stub = readers[input] > kMostReaders && i - input > 2 * kMostReaders;
       const std::string source =
           is_stub ? fmt::format("stub{}_{}", input, i) : std::to_string(input);
-      if (is_stub)
+      if (is_stub) {
         dot += fmt::format(R"({} [id="{}{}-{}", class=stub, label="from {}"];)", source, prefix,
                            input, i, label_line(boxes[input].lines[0]));
+      }
       dot += fmt::format(R"({} -> {} [id="{}-edge{}-{}", weight={}];)", source, i, prefix, input, i,
                          spine[i] == input ? 100 : 1);
     }
@@ -81,8 +83,9 @@ std::string drawing(std::string_view prefix, const std::vector<Box>& boxes) {
 std::vector<Box> boxes_of(const std::vector<NodeReport>& nodes) {
   std::vector<Box> boxes;
   boxes.reserve(nodes.size());
-  for (const NodeReport& node : nodes)
+  for (const NodeReport& node : nodes) {
     boxes.push_back({{node.op, node.name, to_string(node.output.shape)}, node.inputs});
+  }
   return boxes;
 }
 
@@ -95,10 +98,11 @@ std::vector<Box> boxes_of(const std::vector<StepReport>& steps) {
     for (std::size_t i = 0; i < step.ops.size() && lines.size() <= kMostLines; ++i) {
       const bool continues = i > 0 && lines.back().size() + step.ops[i].size() + 3 <= kLabelWidth;
       if (continues) lines.back() += " + " + step.ops[i];
-      if (!continues)
+      if (!continues) {
         lines.push_back(lines.size() < kMostLines
                             ? step.ops[i]
                             : fmt::format("and {} more", step.ops.size() - i));
+      }
     }
     lines.push_back(to_string(step.output.shape));
     if (step.seconds > 0) lines.push_back(fmt::format("{:.3f} ms", 1e3 * step.seconds));
@@ -114,24 +118,28 @@ std::string data_of(const std::string& title, const RunReport& report) {
                {"nodes", Json::array()},
                {"steps", Json::array()},
                {"complete", report.complete}};
-  for (const NodeReport& node : report.nodes)
+  for (const NodeReport& node : report.nodes) {
     data["nodes"].push_back({{"name", node.name},
                              {"op", node.op},
                              {"type", to_string(node.output)},
                              {"step", node.step}});
-  for (const StepReport& step : report.steps)
+  }
+  for (const StepReport& step : report.steps) {
     data["steps"].emplace_back(to_json(step))["ms"] = 1e3 * step.seconds;
+  }
   std::string text;
-  for (const char c : data.dump(-1, ' ', true, Json::error_handler_t::replace))
+  for (const char c : data.dump(-1, ' ', true, Json::error_handler_t::replace)) {
     text += c == '<' ? "\\u003c" : std::string(1, c);
+  }
   return text;
 }
 
 }  // namespace
 
 std::string page_of(const std::string& title, const RunReport& report) {
-  if (std::max(report.nodes.size(), report.steps.size()) > kMostBoxes)
+  if (std::max(report.nodes.size(), report.steps.size()) > kMostBoxes) {
     unsupported("a page of more than {} nodes or steps is not supported", kMostBoxes);
+  }
   std::string page;
   std::string_view rest = kPageTemplate;
   for (const std::string& part :

@@ -23,10 +23,12 @@ void show_progress(std::string_view task, Index done, Index total) {
 
 Json to_json(const QuantizeReport& report) {
   Json json{{"samples", report.samples}, {"outputs", Json::array()}, {"layers", Json::array()}};
-  for (const auto& [name, error] : report.outputs)
+  for (const auto& [name, error] : report.outputs) {
     json["outputs"].push_back({{"name", name}, {"error", error}});
-  for (const auto& [name, error, is_quantized] : report.layers)
+  }
+  for (const auto& [name, error, is_quantized] : report.layers) {
     json["layers"].push_back({{"name", name}, {"error", error}, {"is_quantized", is_quantized}});
+  }
   return json;
 }
 
@@ -34,12 +36,14 @@ void print(const QuantizeReport& report) {
   fmt::print("{} of {} layers are int8, calibrated on {} samples\n\n  error  output\n",
              std::ranges::count(report.layers, true, &QuantizeReport::Layer::is_quantized),
              report.layers.size(), report.samples);
-  for (const auto& [name, error] : report.outputs)
+  for (const auto& [name, error] : report.outputs) {
     fmt::print("{:7.4f}  {}\n", error, printable(name));
+  }
   fmt::print("\n  alone  kept as  worst layers\n");
   for (std::size_t i = 0; const auto& [name, error, is_quantized] : report.layers) {
-    if (i++ < kLayersShown || !is_quantized)
+    if (i++ < kLayersShown || !is_quantized) {
       fmt::print("{:7.4f}  {:<7}  {}\n", error, is_quantized ? "int8" : "float", printable(name));
+    }
   }
 }
 

@@ -84,9 +84,10 @@ class Stack {
 Samples read_samples(const std::vector<TensorInfo>& inputs, const std::vector<std::string>& paths,
                      const PixelOptions& pixels) {
   std::deque<fs::path> files;
-  for (const std::string& path : paths)
+  for (const std::string& path : paths) {
     std::ranges::copy(fs::is_directory(path) ? samples_in(path) : std::vector<fs::path>{path},
                       std::back_inserter(files));
+  }
   return [=, stack = std::shared_ptr<Stack>()]() mutable -> std::optional<NamedTensors> {
     for (; !files.empty(); files.pop_front(), stack.reset()) {
       const fs::path file = files.front();

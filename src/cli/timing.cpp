@@ -17,11 +17,13 @@ RunReport median_profile(const Model& model, const NamedTensors& inputs, std::si
   RunReport report = profile();
   std::vector<std::vector<double>> seconds(report.steps.size());
   for (std::size_t run = 0; run < runs; ++run) {
-    for (std::size_t i = 0; const StepReport& step : profile().steps)
+    for (std::size_t i = 0; const StepReport& step : profile().steps) {
       seconds.at(i++).push_back(step.seconds);
+    }
   }
-  for (std::size_t i = 0; StepReport & step : report.steps)
+  for (std::size_t i = 0; StepReport & step : report.steps) {
     step.seconds = quantile(seconds[i++], 0.5);
+  }
   return report;
 }
 

@@ -43,8 +43,9 @@ void CpuBackend::lower(const Group& group, PlanBuilder& plan) const {
 }
 
 void CpuBackend::copy(const View& from, const View& to, PlanBuilder& plan) const {
-  if (size_of(to.dtype) != kWordBytes && size_of(to.dtype) != 1)
+  if (size_of(to.dtype) != kWordBytes && size_of(to.dtype) != 1) {
     return Backend::copy(from, to, plan);
+  }
   if (const std::optional<Dims> order = stopover_order(from.layout, to.layout)) {
     const View room = plan.temporary({to.dtype, to.shape().pick(*order)});
     const View between = room.with(room.layout.pick(inverse(*order)));

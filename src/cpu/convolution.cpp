@@ -33,10 +33,11 @@ class Padder {
       for_each_border(part, target, [&](const Layout& border) {
         visit(Part{{Layout().broadcast_to(border.shape), border, from_.dtype, to_.dtype}, true});
       });
-      if (inside.size() > 0)
+      if (inside.size() > 0) {
         visit(Part{{one_sample(from_.layout, sample, inside + -top), part.interior(target),
                     from_.dtype, to_.dtype},
                    false});
+      }
     });
   }
 
@@ -72,8 +73,9 @@ View add_padding(const Lowering& lowering, const Layer& layer, const Pad& pad) {
       shape[0] * shape[1],
       2 * kTaskFloats * kWordBytes / (shape.from(2).product() * size_of(padded.dtype)));
   std::vector<Padder::Part> parts;  // For a small tensor, finding them takes longer than copying.
-  if (runs.pieces == 1)
+  if (runs.pieces == 1) {
     padder.for_each_part(runs[0], [&](const Padder::Part& part) { parts.push_back(part); });
+  }
   plan.add_helper("pad", x, padded, runs.pieces, [=](const Frame& frame, Index task) {
     if (parts.empty()) run(frame, runs[task]);
     for (const Padder::Part& part : parts) padder.write(frame, part);
@@ -110,9 +112,10 @@ View pack_filters(const Lowering& lowering, const Layer& layer, const Panels& pa
     return lowering.plan.packed(
         weights, fmt::format("convolution/{}", groups), groups * panels.floats(),
         [=, matrix = by_tap(Layout::dense(weights.shape()))](const void* source, float* target) {
-          for (Index group = 0; group < groups; ++group)
+          for (Index group = 0; group < groups; ++group) {
             panels.pack(source, matrix.sliced(matrix.rank() - 1, group * filters, filters),
                         target + group * panels.floats());
+          }
         });
   }
   return layer.packed(
@@ -123,9 +126,10 @@ View pack_filters(const Lowering& lowering, const Layer& layer, const Panels& pa
         const Tensor matrix = codes_by_tap(*kernels, source, layout);
         const Codes codes{matrix.data<std::uint8_t>(), groups * filters, zeros};
         for (Index group = 0; group < groups; ++group) {
-          for (Index panel = 0; panel < panels.count(); ++panel)
+          for (Index panel = 0; panel < panels.count(); ++panel) {
             layer.pack(codes.from(0, group * filters), runs, panels, panel,
                        target + group * panels.floats());
+          }
         }
       });
 }
@@ -146,8 +150,9 @@ void lower_direct(const Lowering& lowering, const Geometry& geometry, Index grou
                     .stride = geometry.strides[0],
                     .span = geometry.span(0)};
   Layout windows = x.layout.first(geometry.rank() + 1);
-  for (Index axis = 0; axis < geometry.rank(); ++axis)
+  for (Index axis = 0; axis < geometry.rank(); ++axis) {
     windows = windows.sliced(axis + 1, 0, geometry.output[axis], geometry.strides[axis]);
+  }
 
   std::vector<Segment> segments = window_segments(geometry, x.layout, channels);
   std::vector<Index> runs;
@@ -187,8 +192,9 @@ void lower_convolution(const Lowering& lowering) {
   // On codes it is exact, so it may depend on the CPU. It needs pairs, and four times each sum in
   // an int32.
   if (tile > 0 && Layer(lowering).left_dtype() == DType::u16 &&
-      weights[1] * 9 * 255 * 255 < Index{1} << 29)
+      weights[1] * 9 * 255 * 255 < Index{1} << 29) {
     return lower_winograd(lowering, geometry, 2);
+  }
   lower_direct(lowering, geometry, convolution.groups);
 }
 

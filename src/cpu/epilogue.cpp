@@ -57,8 +57,9 @@ class Epilogue::Compiler {
     const bool can_borrow = size_of(owner.dtype()) == size_of(head_.dtype());
     const DType written = lowering_.group.root->types[0].dtype;
     epilogue_.has_tile_ = tile_floats > 0 && (written == DType::i32 || !can_borrow);
-    if (epilogue_.has_tile_)
+    if (epilogue_.has_tile_) {
       epilogue_.tile_ = lowering_.plan.reserve_scratch(tile_floats * kWordBytes);
+    }
     if (epilogue_.has_tile_ && !is_output && !is_code(head_.dtype())) {
       add_handed_slot(head_);
     } else if (can_borrow) {
@@ -119,8 +120,9 @@ class Epilogue::Compiler {
       const bool streams = slot.buffer >= 0 && slot.buffer != epilogue_.target_ &&
                            !slot.has_codes && slot.rows.is_dense() &&
                            slot.rows.shape.product() >= kLeastFloats;
-      if (streams && epilogue_.streams_.size() < Streams().starts.size())
+      if (streams && epilogue_.streams_.size() < Streams().starts.size()) {
         epilogue_.streams_.push_back(i);
+      }
       ++i;
     }
     const auto& program = epilogue_.program_;
@@ -248,16 +250,18 @@ void Epilogue::run_piece(const Frame& frame, Interval rows, Interval columns,
     if (slot.buffer == Slot::kTemporary) {
       return std::pair(frame.scratch_at(scratch_) + slot.rows.offset, columns.size());
     }
-    if (slot.buffer == Slot::kHanded)
+    if (slot.buffer == Slot::kHanded) {
       return std::pair(handed.at(rows.begin, columns.begin), handed.row_stride);
+    }
     const Index offset = slot.rows.offset_of(rows.begin) + (slot.repeats ? 0 : columns.begin);
     return std::pair(reinterpret_cast<float*>(frame.buffers[slot.buffer] +
                                               offset * (slot.has_codes ? 1 : kWordBytes)),
                      slot.rows.strides.back());
   };
   Streams ahead;
-  for (const int slot : streams_)
+  for (const int slot : streams_) {
     ahead.starts[ahead.count++] = locate(slots_[slot]).first + kPieceFloats;
+  }
   std::array<Operand, 3 * kMostLinks> operands;
   for (auto first = program_.begin(), last = first; first != program_.end(); first = ++last) {
     while (last + 1 != program_.end() && last[1].linked >= 0) ++last;
@@ -283,8 +287,9 @@ void Epilogue::run(std::span<const Instruction> series, std::span<Operand> opera
   const auto is_seamless = [&](const Operand& x) {
     return x.row_stride == (x.repeats ? 0 : out.columns);
   };
-  if (is_seamless(out.operand()) && std::ranges::all_of(operands, is_seamless))
+  if (is_seamless(out.operand()) && std::ranges::all_of(operands, is_seamless)) {
     out = {out.data, 0, 1, out.rows * out.columns};
+  }
   const int map = series[0].function.map;
   if (series.size() == 1 && map >= 0) return kernels_->map[map](operands.data(), out, ahead);
 

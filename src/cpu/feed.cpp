@@ -6,9 +6,10 @@ Feed::Feed(const Lowering& lowering) {
   const Value x = lowering.input(0);
   const Group* prologue = lowering.group.prologue.get();
   const bool is_stored = prologue == nullptr || std::ranges::count(prologue->outputs, x) > 0;
-  if (prologue != nullptr)
+  if (prologue != nullptr) {
     prologue_.emplace(Lowering{*prologue, lowering.plan, lowering.kernels}, Epilogue::Tiles::flat,
                       Epilogue::Passing{is_stored ? Value() : x});
+  }
   if (is_stored) stored_ = lowering.plan.dense(x);
 }
 
@@ -19,10 +20,12 @@ const float* Feed::fetch(const Frame& frame, Interval positions, float* room) co
 
 Operand Feed::fetch(const Frame& frame, Index width, Interval rows, Interval columns,
                     float* room) const {
-  if (columns.size() == width)
+  if (columns.size() == width) {
     return {fetch(frame, {rows.begin * width, rows.end * width}, room), width};
-  for (Index r = 0; prologue_ && r < rows.size(); ++r)
+  }
+  for (Index r = 0; prologue_ && r < rows.size(); ++r) {
     fetch(frame, columns + (rows.begin + r) * width, room + r * columns.size());
+  }
   if (stored_.buffer < 0) return {room, columns.size()};
   return {frame.at(stored_) + rows.begin * width + columns.begin, width};
 }

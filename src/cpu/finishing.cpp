@@ -123,8 +123,9 @@ class Finishing::Taker {
     const auto fits = [&](const Values& x) {
       const Values& factors = x[1].node().inputs;
       if (!is_private(x[1], Elementwise::of<fn::Multiply>()) || !as_scalar(factors[1]) ||
-          !is_private(factors[0], Convert{DType::f32}))
+          !is_private(factors[0], Convert{DType::f32})) {
         return false;
+      }
       const Value codes = factors[0].node().inputs[0];
       return codes.dtype() == DType::u8 && is_at_hand(codes);
     };
@@ -160,8 +161,9 @@ class Finishing::Taker {
     const auto [low, high] = take_clamp().value_or(std::pair(-256.0, 256.0));
     if (stage.factors.empty() || !(low <= high) ||
         take(Elementwise::of<fn::Quantize>(),
-             [](const Values& x) { return as_scalar(x[1]).has_value(); }) == nullptr)
+             [](const Values& x) { return as_scalar(x[1]).has_value(); }) == nullptr) {
       return std::nullopt;
+    }
     const double zero = *as_scalar(operands_[1]);
     const auto code = [&](double steps) {
       return static_cast<std::int32_t>(std::clamp(std::rint(steps) + zero, 0.0, 255.0));
@@ -170,8 +172,9 @@ class Finishing::Taker {
     stage.rescaling.low = code(low);
     stage.rescaling.high = code(high);
     if (form < Form::fixed_point && !(is_tame(stage.factors) && is_tame(stage.offsets) &&
-                                      is_tame({stage.rescaling.addend_factor})))
+                                      is_tame({stage.rescaling.addend_factor}))) {
       return std::nullopt;
+    }
     return stage;
   }
 
@@ -192,18 +195,20 @@ Finishing::Finishing(const Lowering& lowering, std::vector<Node*>& nodes, Value&
     bias_ = taker.take_bias();
     // A residual is laid out like what the kernel writes, which before codes is a mere tile.
     if (!taker.ends_in_codes()) residual_ = taker.take_residual();
-    if (const auto bounds = taker.take_clamp())
+    if (const auto bounds = taker.take_clamp()) {
       clamp_ = {.clamps = true,
                 .low = static_cast<float>(bounds->first),
                 .high = static_cast<float>(bounds->second)};
+    }
   } else if (taker.dtype() == DType::i32) {
     bias_ = taker.take_bias();
     if (std::optional<Stage> first = taker.take_stage(/*needs_addend=*/false)) {
       stages_.push_back(std::move(*first));
       lookup_ = taker.take_lookup();
       if (std::optional<Stage> second =
-              lookup_ ? std::nullopt : taker.take_stage(/*needs_addend=*/true))
+              lookup_ ? std::nullopt : taker.take_stage(/*needs_addend=*/true)) {
         stages_.push_back(std::move(*second));
+      }
     }
   }
   taker.give_back(nodes, head);
@@ -222,8 +227,9 @@ void Finishing::describe(const Frame& frame, Index position, Index column,
     Rescaling& rescaling = (&stage == stages_.data() ? job.first : job.second) = stage.rescaling;
     rescaling.factors = stage.factors.data() + column;
     rescaling.offsets = stage.offsets.data() + column;
-    if (stage.addend.buffer >= 0)
+    if (stage.addend.buffer >= 0) {
       rescaling.addend = frame.at<std::uint8_t>(stage.addend) + position;
+    }
   }
   if (lookup_) job.table = lookup_->as<Lookup>()->table.data();
 }

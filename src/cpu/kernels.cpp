@@ -38,8 +38,9 @@ std::vector<Kernels> find_runnable() {
   std::vector<Kernels> tables{scalar::kKernels};
 #if defined(__x86_64__)
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
-      !__builtin_cpu_supports("bmi2"))
+      !__builtin_cpu_supports("bmi2")) {
     return tables;
+  }
   tables.push_back(avx2::kKernels);
   if (std::array<unsigned, 4> id{};
       __get_cpuid_count(7, 1, id.data(), &id[1], &id[2], &id[3]) != 0 &&

@@ -24,8 +24,9 @@ Function conversion(DType from, DType to) {
 
 Function function_of(const Node& node) {
   const DType dtype = node.inputs[0].dtype();
-  if (const auto* op = node.op.as<Elementwise>())
+  if (const auto* op = node.op.as<Elementwise>()) {
     return look_up(op->function, dtype == DType::f32, fn::All{});
+  }
   if (const auto* op = node.op.as<Convert>()) return conversion(dtype, op->to);
   return node.op.as<bitmill::Lookup>() != nullptr ? kFunction<Lookup> : kFunction<FlipSign>;
 }

@@ -53,10 +53,11 @@ View Layer::packed(const Lowering& lowering, const std::string& name, Index floa
                                       zeros.bytes().size());
     return plan.packed(weights, fmt::format("{}/{}", name, zero_bytes), floats,
                        [&](const void* codes, float* target) {
-                         for (Index task = 0; task < tasks; ++task)
+                         for (Index task = 0; task < tasks; ++task) {
                            pack(static_cast<const std::uint8_t*>(codes),
                                 Layout::dense(weights.shape()), zeros.data<std::int32_t>(), target,
                                 task);
+                         }
                        });
   }
   const View codes = plan.dense_rows(weights);

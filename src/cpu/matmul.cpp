@@ -33,8 +33,9 @@ View pack_floats(const Lowering& lowering, const Panels& panels) {
   if (right.constant()) {
     return plan.packed(
         right, "matrix", count * panels.floats(), [&](const void* source, float* packed) {
-          for (Index task = 0; task < count * panels.count(); ++task)
+          for (Index task = 0; task < count * panels.count(); ++task) {
             pack(static_cast<const float*>(source), Layout::dense(right.shape()), packed, task);
+          }
         });
   }
   const View source = plan.view(right);
@@ -60,8 +61,9 @@ View pack_codes(const Lowering& lowering, const Layer& layer, const Panels& pane
 
 View left_side(const Lowering& lowering, const Layer& layer) {
   const View left = lowering.plan.dense_rows(lowering.input(0));
-  if (left.dtype == layer.left_dtype())
+  if (left.dtype == layer.left_dtype()) {
     return left.shape().back() % layer.dots().per_word == 0 ? left : lowering.plan.with_slack(left);
+  }
   const View wide = lowering.plan.temporary({layer.left_dtype(), left.shape()});
   Copies copies(lowering.kernels);
   copies.add(left, wide);
@@ -83,10 +85,11 @@ void lower_matmul(const Lowering& lowering) {
                   .panels = panels};
 
   // If all the batches share one matrix, their rows make one tall product.
-  if (batch_of(right).product() > 1)
+  if (batch_of(right).product() > 1) {
     product.batches = Layout::dense(batch_of(right) + Shape{panels.floats()})
                           .first(right.size() - 2)
                           .broadcast_to(batch);
+  }
   if (lowering.group.root->op.as<CompressedMatMul>() != nullptr) {
     product.compressed.emplace(lowering);
   } else {

@@ -45,8 +45,9 @@ void point_at_rows(const Frame& frame, const View& rows, Interval interval, cons
   for_each_row_piece(interval, length, [&](Index line, Interval part) {
     const std::byte* start = frame.element(rows, rows.layout.offset_of(line * length));
     start += part.begin * step;
-    for (const void** end = pointers + part.size(); pointers != end; start += step)
+    for (const void** end = pointers + part.size(); pointers != end; start += step) {
       *pointers++ = start;
+    }
   });
 }
 

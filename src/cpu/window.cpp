@@ -109,9 +109,10 @@ class WindowStep {
   /// All the lines of an integer window, in whole bundles. They start out in the padding.
   void add_padding_lines(Index count) {
     const Index bundle = layer_->dots().lines;
-    for (Index line = 0; line < round_up(count, bundle); ++line)
+    for (Index line = 0; line < round_up(count, bundle); ++line) {
       taps_.push_back(
           {line < count ? kInPadding : kSpare, line / bundle * row_.kernel * row_.channels});
+    }
   }
 
   void compute(const Frame& frame, Interval pixels, Index block) const {
@@ -132,8 +133,9 @@ class WindowStep {
         slide(job);
         const Index end = row * width_ + job.outputs.end;
         if (end == pixels.end ||
-            (end - finished) * round_up(channels.size(), kVector) >= kTileFloats * 2 / 3)
+            (end - finished) * round_up(channels.size(), kVector) >= kTileFloats * 2 / 3) {
           epilogue_.apply(frame, {std::exchange(finished, end), end}, channels, out);
+        }
       }
     });
   }
@@ -155,8 +157,9 @@ class WindowStep {
     for (Index i = 0; i < row.taps.size(); ++i) {
       const Tap& tap = taps_[row.taps.begin + i];
       std::byte* const padding = frame.scratch + padding_;
-      if (tap.input == kInPadding && !std::exchange(has_padding, true))
+      if (tap.input == kInPadding && !std::exchange(has_padding, true)) {
         std::memset(padding, job.finish.zero, row_.width * row_.channels);
+      }
       lines[i] = {tap.input < 0 ? padding : frame.element(x_, sample + tap.input),
                   layer_ ? weights + tap.weights : nullptr};
     }

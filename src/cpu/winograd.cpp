@@ -178,8 +178,9 @@ class WinogradStep {
                           epilogue_.finish(frame, pixel, filters.begin));
     }
     for (Index y = 0; y < rows;
-         ++y, room.origin += (row_length - width) * room.row_stride * kWordBytes)
+         ++y, room.origin += (row_length - width) * room.row_stride * kWordBytes) {
       epilogue_.apply(frame, pixels + y * width, filters, room);
+    }
   }
 
   const Kernels* kernels_;

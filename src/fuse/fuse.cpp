@@ -18,8 +18,9 @@ class Fuser {
   /// What widens codes waits for its reader, and joins that one's group. So the codes are stored.
   void visit(Node& node) {
     put_off_[node.result()] = length_of_widening(node);
-    if (put_off_[node.result()] == 0)
+    if (put_off_[node.result()] == 0) {
       place(node, role_of(node) == Role::simple ? last_group_read(node) : 0);
+    }
   }
 
   std::vector<Group> groups() && {
@@ -37,8 +38,9 @@ class Fuser {
 
   /// How many operators lead from codes to this one; or 0 if it does not widen them for one reader.
   int length_of_widening(Node& node) const {
-    if (role_of(node) != Role::simple || is_code(node.types[0].dtype) || uses_[node.result()] > 1)
+    if (role_of(node) != Role::simple || is_code(node.types[0].dtype) || uses_[node.result()] > 1) {
       return 0;
+    }
     int length = 0;
     for (const Value input : node.inputs) {
       if (put_off_[input] > 0 || is_code(input.dtype())) {
@@ -53,9 +55,10 @@ class Fuser {
   std::size_t last_group_read(const Node& node) const {
     std::size_t number = 0;
     for (const Value input : node.inputs) {
-      if (input)
+      if (input) {
         number = std::max(number,
                           put_off_[input] > 0 ? last_group_read(input.node()) : number_of_[input]);
+      }
     }
     return number;
   }
@@ -65,8 +68,9 @@ class Fuser {
     // For a root that computes its input as it goes, that work must make a group of its own.
     const bool is_fed = role_of(node) == Role::root && streams_its_input(node);
     for (const Value input : node.inputs) {
-      if (input && std::exchange(put_off_[input], 0) > 0)
+      if (input && std::exchange(put_off_[input], 0) > 0) {
         place(input.node(), is_fed ? kApart : earliest);
+      }
     }
     const bool reads_codes = is_code(node.inputs[0].dtype());
     const std::size_t number_read =
@@ -76,8 +80,9 @@ class Fuser {
     Refusal refusal = number == 0 ? Refusal::none : slots_[number].group.refuses(node);
     // A root that joins takes the whole group as its prologue, which no earlier reader could wait
     // for.
-    if (number > 0 && refusal == Refusal::none && !is_simple && slots_[number].is_read)
+    if (number > 0 && refusal == Refusal::none && !is_simple && slots_[number].is_read) {
       refusal = Refusal::reads_in_place;
+    }
     const bool joins = number > 0 && refusal == Refusal::none;
     if (joins) {
       if (is_simple) gather_inputs(node, number);
@@ -149,8 +154,9 @@ class Fuser {
 std::vector<Group> with_outputs(const Graph& graph, std::vector<Group> groups) {
   std::vector<std::pair<Group*, Node*>> members;
   for (Group& group : groups) {
-    for (Node* node : group.prologue ? group.prologue->epilogue : std::vector<Node*>())
+    for (Node* node : group.prologue ? group.prologue->epilogue : std::vector<Node*>()) {
       members.emplace_back(group.prologue.get(), node);
+    }
     if (group.root != nullptr) members.emplace_back(&group, group.root);
     for (Node* node : group.epilogue) members.emplace_back(&group, node);
   }
@@ -160,8 +166,9 @@ std::vector<Group> with_outputs(const Graph& graph, std::vector<Group> groups) {
   for (const auto& [part, node] : members) {
     part_of[node->result()] = part;
     for (const Value input : node->inputs) {
-      if (input && part_of[input] != part && !(node == part->root && part->prologue))
+      if (input && part_of[input] != part && !(node == part->root && part->prologue)) {
         is_stored[input] = 1;
+      }
     }
   }
   for (const auto& [part, node] : members) {

@@ -46,12 +46,14 @@ Role role_of(const Node& node) {
 }
 
 bool is_kernel_work(const Node& node) {
-  if (std::ranges::any_of(node.inputs, [](Value input) { return input && input.size() == 0; }))
+  if (std::ranges::any_of(node.inputs, [](Value input) { return input && input.size() == 0; })) {
     return false;
+  }
   const DType dtype = node.inputs[0].dtype();
   if (!is_code(dtype)) return dtype == DType::f32 && node.types[0].dtype == DType::f32;
-  if (const auto* pool = node.op.as<Pool>())
+  if (const auto* pool = node.op.as<Pool>()) {
     return dtype == DType::u8 && pool->reducer == Reducer::max;
+  }
   return is_one_of<IntegerConvolution, IntegerMatMul, IntegerSum, Concat, Pad, Gather>(node.op);
 }
 
@@ -82,8 +84,9 @@ Refusal Group::refuses(const Node& reader) const {
   if (role == Role::unfusable) return Refusal::unfusable;
   if (is_closed(*this)) return Refusal::follows_unfusable;
   if (role == Role::root && root != nullptr) return Refusal::second_root;
-  if (role == Role::root)
+  if (role == Role::root) {
     return streams_its_input(reader) ? Refusal::none : Refusal::reads_in_place;
+  }
   if (shape() != reader.types[0].shape) return Refusal::other_shape;
   return epilogue.size() < kMaxSimpleOperators ? Refusal::none : Refusal::too_large;
 }
@@ -109,8 +112,9 @@ void Group::absorb(Group other) {
 }
 
 bool streams_its_input(const Node& node) {
-  if (const auto* reduce = node.op.as<Reduce>())
+  if (const auto* reduce = node.op.as<Reduce>()) {
     return reduce->axes.back() - reduce->axes[0] + 1 == reduce->axes.size();
+  }
   return is_one_of<Softmax, Normalize>(node.op);
 }
 

@@ -14,8 +14,9 @@ bool is_dequantized(Value value) {
     const Node& node = value.node();
     if (node.is_leaf() || is_code(value.dtype()) || role_of(node) != Role::simple ||
         !std::all_of(node.inputs.begin() + 1, node.inputs.end(),
-                     [](Value x) { return x.constant(); }))
+                     [](Value x) { return x.constant(); })) {
       return false;
+    }
     value = node.inputs[0];
     if (is_code(value.dtype())) return true;
   }
@@ -33,8 +34,9 @@ Value repeated(Value value) {
 
 void repeat_dequantization(Graph& graph) {
   for (Node* node : graph.schedule()) {
-    if (node->is_leaf() || role_of(*node) == Role::unfusable || is_dequantized(node->result()))
+    if (node->is_leaf() || role_of(*node) == Role::unfusable || is_dequantized(node->result())) {
       continue;
+    }
     for (Value& input : node->inputs) {
       if (input && is_dequantized(input)) input = repeated(input);
     }

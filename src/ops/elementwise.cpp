@@ -210,8 +210,9 @@ Value ClampBetween::expand(Value x) const {
 
 Value OnAnyNumber::expand(Value x) const {
   if (is_float(x.dtype())) return make(function, {x});
-  if (function == Elementwise::of<fn::Floor>() || function == Elementwise::of<fn::Round>())
+  if (function == Elementwise::of<fn::Floor>() || function == Elementwise::of<fn::Round>()) {
     return x;
+  }
   return convert(function_of<fn::Round>(make(function, {convert(x, DType::f64)})), x.dtype());
 }
 

@@ -52,8 +52,9 @@ Index exp_of_negative(Index x) {
   static const Index kCentre = fixed(series::exp(-0.125), 0);
   static const auto kFactors = [] {
     std::array<Index, 7> factors{};
-    for (int bit = 0; Index & factor : factors)
+    for (int bit = 0; Index & factor : factors) {
       factor = fixed(series::exp(-std::ldexp(0.25, bit++)), 0);
+    }
     return factors;
   }();
   Index result = kCentre + times(kCentre, d + higher);

@@ -57,9 +57,10 @@ TensorType Attention::infer(Value queries, Value keys, Value values, Value mask,
   }
   const Shape scores = product_shape(queries.shape(), keys.shape());
   for (const Value x : {mask, kept}) {
-    if (x)
+    if (x) {
       require(broadcasts_to(x.shape(), scores), "mask {} does not fit scores {}", x.shape(),
               scores);
+    }
   }
   return {queries.dtype(), product_shape(scores, values.shape())};
 }

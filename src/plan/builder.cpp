@@ -97,9 +97,10 @@ View PlanBuilder::view(Value value) {
 View PlanBuilder::dense(Value value) {
   const View current = view(value);
   const Layout& layout = current.layout;
-  if (layout.is_dense())
+  if (layout.is_dense()) {
     return views_[value] =
                current.with({layout.shape, Layout::dense(layout.shape).strides, layout.offset});
+  }
   const View copy = room_for(value);
   backend_.copy(current, copy, *this);
   return views_[value] = copy;
@@ -203,8 +204,9 @@ void PlanBuilder::lower_view(Node& node) {
   const Value input = node.inputs[0];
   const View source = node.op.view(view(input).layout) ? view(input) : dense(input);
   views_[node.result()] = source.with(node.op.view(source.layout).value());
-  if (writers_.contains(source.buffer))
+  if (writers_.contains(source.buffer)) {
     plan_.steps[writers_[source.buffer]].viewers.push_back(node.origin);
+  }
 }
 
 void PlanBuilder::write_outputs() {

@@ -142,16 +142,18 @@ nb::dict run(const Model& model, const nb::dict& arrays, nb::handle wanted) {
   const std::vector<Tensor> outputs =
       without_lock([&] { return is_chosen ? model.run(inputs, names) : model.run(inputs); });
   nb::dict results;
-  for (std::size_t i = 0; i < outputs.size(); ++i)
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
     results[to_python(is_chosen ? names[i] : model.outputs()[i].name)] = to_python(outputs[i]);
+  }
   return results;
 }
 
 nb::dict trace(const Model& model, const nb::dict& arrays) {
   const NamedTensors inputs = inputs_from_python(arrays);
   nb::dict results;
-  for (const auto& [name, tensor] : without_lock([&] { return model.trace(inputs); }))
+  for (const auto& [name, tensor] : without_lock([&] { return model.trace(inputs); })) {
     results[to_python(name)] = to_python(tensor);
+  }
   return results;
 }
 
@@ -183,8 +185,9 @@ nb::tuple quantize_model(const std::filesystem::path& path, const nb::callable& 
   nb::dict outputs;
   for (const auto& [name, error] : report.outputs) outputs[to_python(name)] = error;
   nb::list layers;
-  for (const auto& [name, error, is_quantized] : report.layers)
+  for (const auto& [name, error, is_quantized] : report.layers) {
     layers.append(nb::make_tuple(to_python(name), error, is_quantized));
+  }
   return nb::make_tuple(model, report.samples, outputs, layers);
 }
 

@@ -78,9 +78,10 @@ std::vector<float> Calibrator::smoothing(int quarters, Index quiet_percent) cons
 
 Calibrator::Range Calibrator::range_with(const std::vector<float>& divisors) const {
   Range range;
-  for (std::size_t c = 0; c < channels_.size(); ++c)
+  for (std::size_t c = 0; c < channels_.size(); ++c) {
     range = {std::min<double>(range.low, channels_[c].low / divisors[c]),
              std::max<double>(range.high, channels_[c].high / divisors[c])};
+  }
   return range;
 }
 
@@ -111,8 +112,9 @@ bool Calibrator::choose_smoothing() {
   }
   if (!std::ranges::all_of(channels_, [](const Channel& channel) {
         return channel.squares < 1e60 && channel.squared_weights < 1e60;
-      }))
+      })) {
     return false;
+  }
   // A residual is added with one scale for all its channels.
   if (options_->smooth && site_->residuals.empty() && samples_ >= kLeastSamplesToSmooth &&
       rows_ >= kLeastRowsToSmooth) {
@@ -137,9 +139,10 @@ void Calibrator::count(const Tensor& input) {
   histogram_.resize(kBins);
   const double to_bins = kBins / (range_.high - range_.low);
   std::vector<std::pair<double, double>> factors_and_costs;
-  for (std::size_t c = 0; c < channels_.size(); ++c)
+  for (std::size_t c = 0; c < channels_.size(); ++c) {
     factors_and_costs.emplace_back(to_bins / divisors_[c],
                                    channels_[c].squared_weights * divisors_[c] * divisors_[c]);
+  }
   const double first = range_.low * to_bins;
   for (const float *x = input.data<float>(), *end = x + input.size(); x != end;) {
     for (const auto& [factor, cost] : factors_and_costs) {
@@ -181,8 +184,9 @@ Calibrator::Range Calibrator::best_range() const {
 Scheme::Layer Calibrator::round_weights(const Filters& filters, float input_scale) const {
   const std::vector<float> steps = steps_of(filters, divisors_);
   std::vector<double> means;
-  for (std::size_t c = 0; c < channels_.size(); ++c)
+  for (std::size_t c = 0; c < channels_.size(); ++c) {
     means.push_back(channels_[c].sum / std::max(rows_, 1.0) / divisors_[c]);
+  }
   const Tensor codes({DType::i8, filters.shape()});
   std::vector<double> lost(
       filters.count());  // The mean error of each result, in steps of the weights.
@@ -196,9 +200,10 @@ Scheme::Layer Calibrator::round_weights(const Filters& filters, float input_scal
                       nullptr};
   if (!options_->correct_bias || !site_->input) return layer;
   std::vector<float> correction;  // In whole steps of the sums, to which a kernel adds it for free.
-  for (std::size_t f = 0; f < lost.size(); ++f)
+  for (std::size_t f = 0; f < lost.size(); ++f) {
     correction.push_back(static_cast<float>(std::rint(lost[f] / input_scale)) *
                          (input_scale * steps[f]));
+  }
   layer.correction = Constant::of(Tensor::of({filters.count()}, correction));
   return layer;
 }
@@ -212,8 +217,9 @@ Scheme Calibrator::scheme() const {
   const bool is_uniform = std::ranges::count(to_steps, to_steps[0]) == std::ssize(to_steps);
   scheme.to_steps = Constant::of(is_uniform ? Tensor::of<float>({}, {to_steps[0]})
                                             : Tensor::of({std::ssize(to_steps)}, to_steps));
-  for (const Site::Layer& layer : site_->layers)
+  for (const Site::Layer& layer : site_->layers) {
     scheme.layers.push_back(round_weights(layer.filters, scheme.scale));
+  }
   return scheme;
 }
 

@@ -82,10 +82,12 @@ class Quantizer {
     const auto [left_out, errors] = fit_budget(order);
 
     QuantizeReport result{.samples = samples_.size()};
-    for (std::size_t i = 0; i < outputs_.size(); ++i)
+    for (std::size_t i = 0; i < outputs_.size(); ++i) {
       result.outputs.push_back({outputs_[i].name, errors[i]});
-    for (const auto& [error, site] : ranking)
+    }
+    for (const auto& [error, site] : ranking) {
       result.layers.push_back({sites_[site].name(), error, result.layers.size() >= left_out});
+    }
     return {with_schemes(source_, sites_, choose(std::span(order).subspan(left_out))), result};
   }
 
@@ -159,9 +161,10 @@ class Quantizer {
   std::vector<std::pair<double, std::size_t>> rank() const {
     std::vector<std::pair<double, std::size_t>> ranking;
     for (std::size_t site = 0; site < sites_.size(); ++site) {
-      if (schemes_[site])
+      if (schemes_[site]) {
         ranking.emplace_back(
             std::ranges::max(errors_with({&site, 1}, std::min(judged_, kMostToRank))), site);
+      }
       report("trying each layer", static_cast<Index>(site) + 1, std::ssize(sites_));
     }
     require(!ranking.empty(), "no layer has finite inputs and weights");

@@ -26,11 +26,13 @@ std::optional<Filters> filters_of(const Node& node) {
   const Value weights = node.inputs[1];
   if (const auto* plain = node.op.as<Convolution>(); plain != nullptr && weights.rank() > 2 &&
                                                      plain->groups > 0 &&
-                                                     weights.shape()[0] % plain->groups == 0)
+                                                     weights.shape()[0] % plain->groups == 0) {
     return Filters(weights, plain->groups, 1);
+  }
   if (const auto* grouped = node.op.as<GroupedConvolution>();
-      grouped != nullptr && !grouped->transposed && weights.rank() > 3)
+      grouped != nullptr && !grouped->transposed && weights.rank() > 3) {
     return Filters(weights, weights.shape()[0], 2);
+  }
   const bool is_product = node.op.as<MatMul>() != nullptr || node.op.as<Dot>() != nullptr;
   return is_product && weights.rank() == 2 ? std::optional(Filters(weights, 1, 0)) : std::nullopt;
 }
@@ -55,13 +57,15 @@ Source with_same_inputs(const Source& source) {
 class Rebuilder {
  public:
   Rebuilder(const Graph& from, Graph& to) : from_(from), to_(to), copies_(from) {
-    for (std::size_t i = 0; i < from.inputs().size(); ++i)
+    for (std::size_t i = 0; i < from.inputs().size(); ++i) {
       copies_[from.inputs()[i]] = to.inputs()[i];
+    }
   }
 
   void add(const Site& site, const Scheme& scheme) {
-    for (std::size_t i = 0; i < site.layers.size(); ++i)
+    for (std::size_t i = 0; i < site.layers.size(); ++i) {
       layers_[site.layers[i].node] = {&site, &scheme, &scheme.layers[i]};
+    }
     for (const Node* node : site.residuals) residuals_.emplace(node, Task{&site, &scheme, nullptr});
   }
 
@@ -158,8 +162,9 @@ Tensor Filters::load() const { return convert(weights_.constant()->load(), DType
 
 std::string Site::name() const {
   std::string names;
-  for (const Layer& layer : layers)
+  for (const Layer& layer : layers) {
     names += (names.empty() ? "" : ", ") + (layer.node->origin ? layer.node->origin->name : "?");
+  }
   return names;
 }
 
@@ -183,8 +188,9 @@ std::vector<Site> find_sites(const Graph& graph) {
     for (const Value x : node->inputs) {
       for (const bool is_moved : {false, true}) {
         const auto entry = site_of.find({x.id(), is_moved});
-        if (entry != site_of.end() && sites[entry->second].layers[0].filters.shape().size() > 2)
+        if (entry != site_of.end() && sites[entry->second].layers[0].filters.shape().size() > 2) {
           sites[entry->second].residuals.push_back(node);
+        }
       }
     }
   }
@@ -209,8 +215,9 @@ Source with_probes(const Source& source, std::span<const Site> sites) {
     if (site.input) inputs.push_back(site.input);
   }
   for (const Value input :
-       instantiate(*source.graph, copy.graph->inputs(), *copy.graph, inputs, {}))
+       instantiate(*source.graph, copy.graph->inputs(), *copy.graph, inputs, {})) {
     copy.graph->outputs.push_back(convert(input, DType::f32));
+  }
   return copy;
 }
 

@@ -22,8 +22,9 @@ bool fits_exactly(DType from, DType to) {
 /// The scalar that all the elements of a small constant equal; or else `x` itself. A plain
 /// vector stays, since kernels take a bias in that form.
 Value as_uniform(Value x) {
-  if (!x.constant() || x.size() > Constant::kSmall || with_rank(x.shape(), 1).back() == x.size())
+  if (!x.constant() || x.size() > Constant::kSmall || with_rank(x.shape(), 1).back() == x.size()) {
     return x;
+  }
   const Tensor elements = x.constant()->load();
   const std::span<std::byte> bytes = elements.bytes();
   const bool is_uniform =

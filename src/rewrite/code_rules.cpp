@@ -31,8 +31,9 @@ class Unary {
       Values inputs = step.node().inputs;
       for (Value& input : inputs) {
         if (input.constant() && input.size() == 1) input = reshape(input, {});
-        if (!input.constant())
+        if (!input.constant()) {
           input = std::ranges::find(copies, input, &std::pair<Value, Value>::first)->second;
+        }
       }
       copies.emplace_back(step, make(step.node().op, inputs));
     }
@@ -95,8 +96,9 @@ bool is_rising(Value y) {
     return x.constant() && with_rank(x.shape(), 1).back() == x.size();
   };
   if (operands[0].dtype() != DType::f32 ||
-      !std::all_of(operands.begin() + 1, operands.end(), by_channel))
+      !std::all_of(operands.begin() + 1, operands.end(), by_channel)) {
     return false;
+  }
   if (is<fn::Multiply>(y) || is<fn::Divide>(y)) return is_positive(operands[1]);
   return is<fn::Add>(y) || is<fn::Subtract>(y) || is<fn::Clamp>(y) || is<fn::Quantize>(y);
 }
@@ -124,8 +126,10 @@ Value tabulate(Value y) {
       y, [](Value x) { return x.dtype() == DType::u8 && made_by<Lookup>(x) == nullptr; }, is_total);
   if (!unary) return {};
   const Lookup lookup = Lookup::of(unary->table());
-  if (std::ranges::all_of(lookup.table, [code = 0](int entry) mutable { return entry == code++; }))
+  if (std::ranges::all_of(lookup.table,
+                          [code = 0](int entry) mutable { return entry == code++; })) {
     return unary->source();
+  }
   return y.node().inputs[0] == unary->source() && made_by<Lookup>(y) != nullptr
              ? Value()
              : make(lookup, {unary->source()});

@@ -10,8 +10,9 @@ namespace {
 Pattern per_channel() {
   return such_that([](Value value) {
     if (!value.constant() || !is_float(value.dtype()) ||
-        with_rank(value.shape(), 1).back() != value.size())
+        with_rank(value.shape(), 1).back() != value.size()) {
       return false;
+    }
     return value.size() > Constant::kSmall ||
            std::ranges::all_of(to_reals(value), [](double x) { return std::isfinite(x); });
   });
@@ -77,8 +78,9 @@ Value gate_into_weights(Value y, Value x, Value gate) {
   const Index filters = y.shape().back();
   const Shape one_pixel = with_rank({shape.back()}, x.rank());
   if (gate.constant() || with_rank(gate.shape(), x.rank()).with(0, 1) != one_pixel ||
-      !is_pointwise_layer(y) || pixels < 4 * filters)
+      !is_pointwise_layer(y) || pixels < 4 * filters) {
     return {};
+  }
   const Value matrix = transpose(reshape(y.node().inputs[1], {filters, shape.back()}), {1, 0});
   return reshape(
       make(MatMul{}, {reshape(x, {shape[0], pixels, shape.back()}),
@@ -139,8 +141,9 @@ Rules folding_rules() {
              const Shape& filters = m[weights].shape();
              if (m[swapped].order != Dims::range(0, last - 1) + Dims{last, last - 1} ||
                  split.from(last - 1).product() != filters[1] ||
-                 m[shuffled_convolution].groups != 1)
+                 m[shuffled_convolution].groups != 1) {
                return Value();
+             }
              const Value by_group = transpose(
                  reshape(m[weights],
                          {filters[0], split[last], split[last - 1], filters.from(2).product()}),

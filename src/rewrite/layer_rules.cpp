@@ -64,8 +64,9 @@ Value convolution_by_parts(const Convolution& convolution, Value joined, Value w
   constexpr std::size_t kMostParts = 4;
   const Values& parts = joined.node().inputs;
   if (convolution.groups > 1 || parts.size() > kMostParts ||
-      parts[0].shape().back() == joined.shape().back() || !quantized_form(weights))
+      parts[0].shape().back() == joined.shape().back() || !quantized_form(weights)) {
     return {};
+  }
   Value sum;
   for (Index first = 0; const Value part : parts) {
     const Index channels = part.shape().back();
@@ -88,8 +89,9 @@ Value whole_bias(Value bias, Value scale) {
   std::vector<std::int32_t> wholes;
   for (const double number : to_reals(ratio)) {
     if (!(std::abs(number) < kLargestBias &&
-          std::abs(number - std::round(number)) <= std::abs(number) * 0x1p-21))
+          std::abs(number - std::round(number)) <= std::abs(number) * 0x1p-21)) {
       return {};
+    }
     wholes.push_back(static_cast<std::int32_t>(std::round(number)));
   }
   return bias.graph().constant(Tensor::of({ratio.size()}, wholes));
@@ -135,8 +137,9 @@ Value compressed_gather(const Gather& gather, Value table, Value indices) {
     for (Index back = 1; back < table.rank(); ++back) {
       const Index axis = numbers.rank() - back;
       const Index run = spread.runs[table.rank() - back];
-      if (run > 1 && numbers.shape()[axis] > 1)
+      if (run > 1 && numbers.shape()[axis] > 1) {
         numbers = make(Repeat{axis, run, y.shape()[y.rank() - back]}, {numbers});
+      }
     }
     y = function(y, numbers);
   }

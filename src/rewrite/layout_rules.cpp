@@ -61,8 +61,9 @@ Value repeated_to_length(Value list, const Shape& shape, Index length) {
   constexpr Index kMostElements = 4096;
   if (list.size() == 1 || list.size() != list.shape().back() || length > kMostElements) return list;
   for (Index axis = shape.size() - 1; axis-- > 0;) {
-    if (shape.from(axis).product() == length && length > list.size())
+    if (shape.from(axis).product() == length && length > list.size()) {
       return broadcast(reshape(list, {list.size()}), shape.from(axis));
+    }
   }
   return list;
 }
@@ -119,8 +120,9 @@ Value sink_pad(const Match& match) {
   if (padded == node.inputs.end() || made_by<Pad>(*padded) == nullptr || match.uses(*padded) != 1 ||
       padded->shape() != match.root().shape() ||
       !std::all_of(padded + 1, node.inputs.end(),
-                   [](Value x) { return x.constant() && x.size() == 1; }))
+                   [](Value x) { return x.constant() && x.size() == 1; })) {
     return {};
+  }
   Values parts = padded->node().inputs;
   for (Value& part : parts) {
     Values operands = node.inputs;

@@ -18,11 +18,13 @@ struct Making {
 
 /// A folded constant is unfolded.
 Making making_of(Value value) {
-  if (!value.constant() || !value.constant()->recipe())
+  if (!value.constant() || !value.constant()->recipe()) {
     return {value.node().op, value.node().inputs};
+  }
   Making making{value.constant()->recipe()->op, {}};
-  for (const ConstantPtr& input : value.constant()->recipe()->inputs)
+  for (const ConstantPtr& input : value.constant()->recipe()->inputs) {
     making.inputs.push_back(input ? value.graph().constant(input) : Value());
+  }
   return making;
 }
 
@@ -104,10 +106,12 @@ Spread moved(const Spread& spread, const Op& op, const Shape& from, const Shape&
   const Shape& counts = spread.numbers.shape();
   if (spread.numbers.size() == 1) return spread_of(reshape(spread.numbers, {}), to.size());
   if (op.as<Reshape>() != nullptr) return reshaped(spread, from, to);
-  if (const auto* turn = op.as<Transpose>())
+  if (const auto* turn = op.as<Transpose>()) {
     return {transpose(spread.numbers, turn->order), spread.runs.pick(turn->order)};
-  if (const auto* cut = op.as<Slice>(); cut != nullptr && counts[cut->axis] > 1)
+  }
+  if (const auto* cut = op.as<Slice>(); cut != nullptr && counts[cut->axis] > 1) {
     return spread.runs[cut->axis] == 1 ? Spread{make(op, {spread.numbers}), spread.runs} : Spread();
+  }
   for (Index axis = 0; axis < counts.size(); ++axis) {
     if (to.size() != from.size() || (counts[axis] > 1 && from[axis] != to[axis])) return {};
   }
@@ -121,11 +125,13 @@ class Finder {
     if (value.size() == 0 || --budget_ < 0) return {};
     const auto [op, inputs] = making_of(value);
     if (const auto* conversion = op.as<Convert>()) return converted(*conversion, inputs[0]);
-    if (const auto* function = op.as<Elementwise>())
+    if (const auto* function = op.as<Elementwise>()) {
       return computed(*function, inputs, value.shape());
+    }
     if (op.as<Concat>() != nullptr) return joined(op, inputs);
-    if (op.is_view() || (op.as<Pad>() != nullptr && as_scalar(inputs[1]) == 0))
+    if (op.is_view() || (op.as<Pad>() != nullptr && as_scalar(inputs[1]) == 0)) {
       return viewed(op, inputs[0], value.shape());
+    }
     return {};
   }
 
@@ -143,10 +149,12 @@ class Finder {
     const bool adds = function == Elementwise::of<fn::Add>();
     if (!scales && !adds && function != Elementwise::of<fn::Subtract>()) return {};
     const auto rank = [](Value x) { return std::pair(!x.constant(), x.size()); };
-    if (function.commutes() && rank(operands[0]) < rank(operands[1]))
+    if (function.commutes() && rank(operands[0]) < rank(operands[1])) {
       std::swap(operands[0], operands[1]);
-    if (operands[0].shape() != shape || (!operands[1].constant() && operands[1].size() > 1))
+    }
+    if (operands[0].shape() != shape || (!operands[1].constant() && operands[1].size() > 1)) {
       return {};
+    }
     Form form = find(operands[0]);
     if (!form || (scales && !is_float(operands[1].dtype()))) return {};
 
@@ -190,8 +198,9 @@ class Finder {
       const Form form = find(part);
       if (codes.empty()) first = form;
       if (!form || form->codes.dtype() != first->codes.dtype() ||
-          !are_equal(form->zero, first->zero) || !are_equal(form->scale, first->scale))
+          !are_equal(form->zero, first->zero) || !are_equal(form->scale, first->scale)) {
         return {};
+      }
       codes.push_back(form->codes);
     }
     first->codes = make(op, codes);
@@ -203,8 +212,9 @@ class Finder {
 
 /// Whether codes come from a rounding in this graph, and not as such from outside.
 bool is_rounded_here(Value codes) {
-  while (!codes.node().is_leaf() && is_code(codes.node().inputs[0].dtype()))
+  while (!codes.node().is_leaf() && is_code(codes.node().inputs[0].dtype())) {
     codes = codes.node().inputs[0];
+  }
   return !codes.node().is_leaf() || codes.constant();
 }
 

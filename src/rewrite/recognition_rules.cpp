@@ -154,8 +154,9 @@ Rule attention_rule() {
 Rules recognition_rules() {
   Rules rules;
   for (const Rules& some :
-       {activation_rules(), row_rules(), group_norm_rules(), Rules{attention_rule()}})
+       {activation_rules(), row_rules(), group_norm_rules(), Rules{attention_rule()}}) {
     rules.insert(rules.end(), some.begin(), some.end());
+  }
   return rules;
 }
 

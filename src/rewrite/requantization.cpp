@@ -72,8 +72,9 @@ class Folder {
     if (is_from_integers(y)) return gather_integers(y, factor);
     // Dequantization is repeated for each of its readers anyway.
     if (made_by<Elementwise>(y) == nullptr || --budget_ < 0 ||
-        (match_.uses(y) > 1 && !is_dequantized(y)))
+        (match_.uses(y) > 1 && !is_dequantized(y))) {
       return scaled(y, factor);
+    }
     if (is<fn::Clamp>(y)) return gather_clamp(y, factor);
     if (y.node().inputs.size() != 2) return scaled(y, factor);
     const Value a = operand(y, 0);
@@ -82,8 +83,9 @@ class Folder {
 
     ++saved_;
     if (is<fn::Multiply>(y)) return gather(a, factor.with(b));
-    if (is<fn::Add>(y) || is<fn::Subtract>(y))
+    if (is<fn::Add>(y) || is<fn::Subtract>(y)) {
       return gather(a, factor).plus(factor(is<fn::Add>(y) ? b : -b));
+    }
     if (is<fn::Divide>(y) && all_are(b, [](double divisor) { return std::abs(divisor) > 1e-30; })) {
       ++saved_;  // A division costs more than the rest.
       return gather(a, {factor.times, factor.over ? b * factor.over : b});
@@ -112,8 +114,9 @@ class Folder {
     has_integers_ = true;
     const Value whole = operand(y, 0);
     if (!is<fn::Subtract>(whole) || !as_scalar(operand(whole, 1)) ||
-        !is_from_integers(operand(whole, 0)))
+        !is_from_integers(operand(whole, 0))) {
       return scaled(y, factor);
+    }
     const Value codes = operand(operand(whole, 0), 0);
     if (codes.dtype() != DType::u8) return scaled(y, factor);
     ++saved_;
@@ -124,8 +127,9 @@ class Folder {
   /// The bounds must stay numbers, or the clamp would leave the registers.
   Sum gather_clamp(Value y, const Factor& factor) {
     Values x = y.node().inputs;
-    if (!all_are(factor(literal(y, 1)), [](double number) { return number > 0; }))
+    if (!all_are(factor(literal(y, 1)), [](double number) { return number > 0; })) {
       return scaled(y, factor);
+    }
     for (Value& bound : std::span(x).last(2)) {
       if (!as_scalar(bound)) return scaled(y, factor);
       const std::vector<double> bounds = to_reals(factor(bound));

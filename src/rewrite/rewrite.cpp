@@ -78,8 +78,9 @@ class Sweep {
     if (!is_live(node)) return;
     for (Value& input : node.inputs) input = current(input);
     if (merges_ && merge_with_equal(node)) return;
-    if (node.op.result_count() != 1 || node.is_leaf() || graph_.nodes().size() > most_nodes_)
+    if (node.op.result_count() != 1 || node.is_leaf() || graph_.nodes().size() > most_nodes_) {
       return;
+    }
     for (const Rule& rule : rules_) {
       if (try_rule(rule, node.result())) return;
     }
@@ -101,8 +102,9 @@ class Sweep {
 
   /// A tap may be all that reads a view, and so all that would update it.
   void follow(Value& tapped) const {
-    for (Value* link = &tapped; is_derived(*link = current(*link)) && !is_live(link->node());)
+    for (Value* link = &tapped; is_derived(*link = current(*link)) && !is_live(link->node());) {
       link = link->node().inputs.data();
+    }
   }
 
   bool try_rule(const Rule& rule, Value value) {
@@ -204,8 +206,9 @@ Firings Rewriter::rewrite(Graph& graph) const {
   const std::size_t most_nodes = 32 * graph.nodes().size() + 1000;
   while (Sweep(graph, rules_, merges_equal_nodes_, most_nodes, fired).run()) {
   }
-  if (const int merged = merges_siblings_ ? merge_sibling_products(graph) : 0)
+  if (const int merged = merges_siblings_ ? merge_sibling_products(graph) : 0) {
     fired[kMergeSiblingProducts] = merged;
+  }
   return fired;
 }
 

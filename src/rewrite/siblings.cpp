@@ -28,8 +28,9 @@ ValueMap<Node*> only_readers(const Graph& graph, const std::vector<Node*>& sched
 
 std::optional<Sibling> sibling_at(Node& product, const ValueMap<Node*>& readers) {
   if (product.op.as<MatMul>() == nullptr || !product.inputs[1].constant() ||
-      product.inputs[1].rank() != 2)
+      product.inputs[1].rank() != 2) {
     return std::nullopt;
+  }
   Sibling sibling{&product, {}, product.result()};
   Node* next = readers[sibling.result];
   if (next != nullptr && next->op == Elementwise::of<fn::Add>() &&
@@ -54,8 +55,9 @@ std::map<std::pair<int, bool>, std::vector<Sibling>> families_of(const Graph& gr
   std::map<std::pair<int, bool>, std::vector<Sibling>> families;
   for (Node* node : schedule) {
     const std::optional<Sibling> sibling = sibling_at(*node, readers);
-    if (sibling && has_epilogue[sibling->result] == 0)
+    if (sibling && has_epilogue[sibling->result] == 0) {
       families[{node->inputs[0].id(), static_cast<bool>(sibling->bias)}].push_back(*sibling);
+    }
   }
   return families;
 }
@@ -67,9 +69,10 @@ Value joint_product(const std::vector<Sibling>& siblings) {
   Values biases;
   for (const Sibling& sibling : siblings) {
     weights.push_back(sibling.product->inputs[1]);
-    if (sibling.bias)
+    if (sibling.bias) {
       biases.push_back(
           broadcast(reshape(sibling.bias, {sibling.bias.size()}), {weights.back().shape()[1]}));
+    }
   }
   const Value product = make(MatMul{}, {first.inputs[0], make(Concat{1}, weights)});
   return biases.empty() ? product : product + make(Concat{0}, biases);

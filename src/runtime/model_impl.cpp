@@ -95,8 +95,9 @@ std::vector<Tensor> Model::Impl::run_stage(const CompiledStage& stage,
       executor.run(stage.plan, inputs, records.report == nullptr ? nullptr : &seconds);
   if (records.report != nullptr) append_stage(stage, seconds, *records.report);
   const std::size_t count = results.size() - stage.taps.size();
-  for (std::size_t i = 0; i < stage.taps.size(); ++i)
+  for (std::size_t i = 0; i < stage.taps.size(); ++i) {
     records.trace->emplace_back(stage.taps[i], results[count + i]);
+  }
   results.resize(count);
   return results;
 }

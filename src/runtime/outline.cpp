@@ -26,8 +26,9 @@ Outline::Outline(const Graph& graph) {
                               ? place_of.find(input.node().origin.get())
                               : place_of.end();
       if (source != place_of.end() && source->second < place &&
-          (inputs.empty() || inputs.back() != source->second))
+          (inputs.empty() || inputs.back() != source->second)) {
         inputs.push_back(source->second);
+      }
     }
   }
 }

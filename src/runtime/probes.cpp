@@ -11,8 +11,9 @@ Probes::Probes(Source& source, const std::vector<TensorInfo>& outputs)
   for (const TensorInfo& output : outputs) names.insert(output.name);
   std::erase_if(taps_,
                 [&](const Tap& tap) { return tap.name.empty() || names.contains(tap.name); });
-  for (std::size_t i = 0; i < outputs.size(); ++i)
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
     taps_.push_back({outputs[i].name, source.graph->outputs[i]});
+  }
   std::ranges::stable_sort(taps_, {}, [](const Tap& tap) { return tap.value.id(); });
 }
 

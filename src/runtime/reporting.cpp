@@ -22,10 +22,11 @@ void append_steps(const Plan& plan, const std::vector<double>& seconds, RunRepor
       if (writer_of[buffer] >= 0) entry.inputs.push_back(writer_of[buffer]);
     }
     std::ranges::sort(entry.inputs);
-    entry.inputs.erase(std::ranges::unique(entry.inputs).begin(), entry.inputs.end());
+    entry.inputs.erase(std::unique(entry.inputs.begin(), entry.inputs.end()), entry.inputs.end());
     for (const int buffer : step.writes) {
-      if (plan.buffers[buffer].home != Buffer::Home::scratch)
+      if (plan.buffers[buffer].home != Buffer::Home::scratch) {
         entry.stored_bytes += plan.buffers[buffer].bytes;
+      }
       writer_of[buffer] = static_cast<int>(report.steps.size());
     }
     report.steps.push_back(std::move(entry));
@@ -45,8 +46,9 @@ std::vector<int> steps_of(const Outline& outline, const Plan& plan) {
     ++i;
   }
   std::vector<int> steps;
-  for (const Outline::Entry& entry : outline.entries)
+  for (const Outline::Entry& entry : outline.entries) {
     steps.push_back(step_of.contains(entry.origin.get()) ? step_of[entry.origin.get()] : -1);
+  }
   const std::vector<int> own = steps;
   for (std::size_t i = steps.size(); i-- > 0;) {
     for (const int input : outline.entries[i].inputs) {
@@ -54,8 +56,9 @@ std::vector<int> steps_of(const Outline& outline, const Plan& plan) {
     }
   }
   for (std::size_t i = 0; i < steps.size(); ++i) {
-    if (steps[i] < 0 && !outline.entries[i].inputs.empty())
+    if (steps[i] < 0 && !outline.entries[i].inputs.empty()) {
       steps[i] = steps[outline.entries[i].inputs[0]];
+    }
   }
   return steps;
 }
@@ -80,8 +83,9 @@ void append_stage(const CompiledStage& stage, const std::vector<double>& seconds
   for (int i = first_step; const Step& step : plan.steps) {  // One node may need several steps.
     std::vector<std::string>& names = report.steps[i++].nodes;
     for (const OriginPtr& origin : step.origins) {
-      if (origin && std::ranges::find(names, origin->name) == names.end())
+      if (origin && std::ranges::find(names, origin->name) == names.end()) {
         names.push_back(origin->name);
+      }
     }
   }
   for (const auto& [rule, count] : stage.fired) report.rules[std::string(rule)] += count;

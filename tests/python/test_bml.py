@@ -44,9 +44,9 @@ def vocabulary(root):
     for header in [*root.glob("src/ops/*.h"), root / "src/graph/convert.h"]:
         text = re.sub(r"//.*", "", header.read_text())
         names |= set(re.findall(r'string_view name = "(\w+)"', text))
-        for struct, body in re.findall(r"^struct (\w+)[^{;]*\{\n(.*?)^\};", text, re.S | re.M):
+        for owner, body in re.findall(r"^struct (\w+)[^{;]*\{\n(.*?)^\};", text, re.S | re.M):
             for fields in re.findall(r"BITMILL_ATTRIBUTES\((.*?)\)", body, re.S):
-                names |= {f"{struct}.{field}" for field in re.findall(r"\w+", fields)}
+                names |= {f"{owner}.{field}" for field in re.findall(r"\w+", fields)}
         for enum, body in re.findall(r"enum class (?!Domain)(\w+) \{(.*?)\}", text, re.S):
             names |= {f"{enum}::{enumerator}" for enumerator in re.findall(r"\w+", body)}
     return names

@@ -143,7 +143,7 @@ class Qdq:
 
 @pytest.mark.parametrize("seed", range(200))
 def test_random_quantized_networks(seed, tmp_path):
-    """After one block, a code is ONNX Runtime's or at a tie its neighbour. Such a step then spreads."""
+    """After one block, a code is ONNX Runtime's or at a tie its neighbour."""
     net = Net(seed)
     qdq = Qdq(net)
     channels = net.pick(3, 16, 24, 70)

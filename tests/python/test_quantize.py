@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import os
 import re
 import subprocess
 import sys
@@ -77,20 +76,30 @@ def rows(count, shape):
 
 
 def test_each_method_lowers_the_error_that_it_is_for(tmp_path):
-    def gain(weights, shape, **without):
+    def gain(weights, shape, both=None, **without):
         net = Net()
         path, samples = net.save(tmp_path, net.MatMul(net.input(64, 64), weights)), rows(40, shape)
         errors = [
-            error(bitmill.quantize(path, samples, budget=1, **o), path, samples)
+            error(bitmill.quantize(path, samples, budget=1, **o, **both or {}), path, samples)
             for o in (without, {})
         ]
         return errors[0] / errors[1]
 
     weights, loud = Net().weights(64, 64), np.float32([100] + 63 * [1])
     assert gain(weights / loud[:, None], lambda r, s: r.normal(size=s) * loud, smooth=False) > 5
-    assert gain(np.eye(64, dtype="f"), lambda r, s: r.laplace(size=s), method="minmax") > 1.05
+    assert (
+        gain(
+            weights / loud[:, None] ** 3,
+            lambda r, s: r.normal(size=s) * loud,
+            {"smooth": False},
+            method="minmax",
+        )
+        > 5
+    )
     weights = np.float32([1] + 63 * [0.003])[:, None].repeat(64, 1)
-    assert gain(weights, lambda r, s: r.uniform(9, 10, s), smooth=False, correct_bias=False) > 5
+    assert (
+        gain(weights, lambda r, s: r.uniform(9, 10, s), {"smooth": False}, correct_bias=False) > 5
+    )
 
 
 def test_a_sensitive_layer_stays_in_float(tmp_path):
@@ -214,7 +223,7 @@ def test_a_failed_command_leaves_the_old_file(cli, tmp_path):
     np.savez(tmp_path / "good.npz", **next(images(1)))
     np.savez(tmp_path / "nan.npz", x0=np.full((1, 3, 9, 9), np.inf, "f"))
     np.savez(tmp_path / "other.npz", a=[1], b=[2])
-    before = sorted(os.listdir(tmp_path))
+    before = sorted(tmp_path.iterdir())
     for arguments, message in [
         (["empty"], "empty: it has no JPEG"),
         (["nan.npz"], "an infinity or a NaN"),
@@ -225,4 +234,4 @@ def test_a_failed_command_leaves_the_old_file(cli, tmp_path):
         assert message in done.stderr
     cli("quantize", path, tmp_path / "good.npz", "-o", path, status=2)
     assert saved.read_text() == "old"
-    assert sorted(os.listdir(tmp_path)) == before
+    assert sorted(tmp_path.iterdir()) == before

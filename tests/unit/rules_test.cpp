@@ -421,8 +421,9 @@ bool fires(const Example& example, const std::vector<std::string>& disabled = {}
   for (Index i = 0; i < before.size(); ++i) {
     const float wanted = before.data<float>()[i];
     if (after.data<float>()[i] == wanted ||
-        (std::isnan(wanted) && std::isnan(after.data<float>()[i])))
+        (std::isnan(wanted) && std::isnan(after.data<float>()[i]))) {
       continue;
+    }
     EXPECT_NEAR(after.data<float>()[i], wanted, 1e-5 * (1 + std::abs(wanted))) << example.rule;
   }
   return fired;
@@ -440,13 +441,15 @@ TEST(Rules, FireAndKeepTheResult) {
 }
 
 TEST(Rules, HoldBackWhenAPreconditionFails) {
-  for (const Example& example : kHeldBack)
+  for (const Example& example : kHeldBack) {
     EXPECT_FALSE(fires(example)) << example.rule << ", example " << &example - kHeldBack;
+  }
 }
 
 TEST(Rules, CanBeTurnedOff) {
-  for (const Example& example : kFiring)
+  for (const Example& example : kFiring) {
     EXPECT_FALSE(fires(example, {std::string(example.rule)})) << example.rule;
+  }
   EXPECT_THROW(Rewriter({"gleu"}), Error);
 }
 

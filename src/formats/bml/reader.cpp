@@ -30,10 +30,11 @@ flexbuffers::Map checked_index(const File& file, std::string_view bytes) {
   require(has_trailer &&
               trailer.checksum == checksum_of(file, file.size() - Index{sizeof trailer.checksum}),
           "the file is damaged or cut short: its checksum is wrong");
-  if (trailer.version > kVersion)
+  if (trailer.version > kVersion) {
     unsupported(
         "the file has format version {}, and needs a newer bitmill; this one reads up to {}",
         trailer.version, kVersion);
+  }
   const auto* index = reinterpret_cast<const std::uint8_t*>(bytes.data()) +
                       std::min<std::size_t>(trailer.index_offset, end);
   std::vector<std::uint8_t> visited;
@@ -103,23 +104,26 @@ class Reader {
     require(inputs <= file_->size(), "there cannot be {} inputs", inputs);
     while (std::ssize(values) < inputs) values.push_back(graph.input());
     for_each_map(map["nodes"], [&](const flexbuffers::Map& node) {
-      if (node["op"].IsNull())
+      if (node["op"].IsNull()) {
         return values.push_back(
             graph.constant(stored_in(file_, field<Index>(node, "offset"),
                                      field<TensorType>(node, "type"), /*is_external=*/true)));
+      }
       graph.origin = origin_of(node);
       within(describe(graph.origin), [&] {
         Values operands;
-        for (const Index number : field<std::vector<Index>>(node, "inputs"))
+        for (const Index number : field<std::vector<Index>>(node, "inputs")) {
           operands.push_back(number == -1 ? Value() : value_at(number));
+        }
         require(!operands.empty(), "it has no inputs");
         std::ranges::copy(
             graph.add(read_operator(text_of(node["op"]), node["attributes"], bodies_), operands),
             std::back_inserter(values));
       });
     });
-    for (const Index number : field<std::vector<Index>>(map, "outputs"))
+    for (const Index number : field<std::vector<Index>>(map, "outputs")) {
       graph.outputs.push_back(value_at(number));
+    }
     for_each_map(map["taps"], [&](const flexbuffers::Map& tap) {
       graph.taps.push_back({field<std::string>(tap, "name"), value_at(field<Index>(tap, "value"))});
     });

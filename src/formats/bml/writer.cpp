@@ -21,11 +21,12 @@ class Writer {
       fields_("outputs", model.outputs);
       fields_("memory", model.memory);
       out_.Vector("operator_counts", [&] {
-        for (const auto& entry : model.operator_counts)
+        for (const auto& entry : model.operator_counts) {
           out_.Map([&] {
             fields_("op", entry.first);
             fields_("count", entry.second);
           });
+        }
       });
       out_.Vector("graphs", [&] {
         for (const Source* source : sources_) out_.Map([&] { write_graph(*source); });
@@ -95,11 +96,12 @@ class Writer {
     fields_("outputs", outputs);
     out_.Vector("taps", [&] {
       for (const Tap& tap : graph.taps) {
-        if (numbers[tap.value])
+        if (numbers[tap.value]) {
           out_.Map([&] {
             fields_("name", tap.name);
             fields_("value", numbers[tap.value]);
           });
+        }
       }
     });
   }
@@ -121,8 +123,9 @@ class Writer {
   /// were.
   Index write_constant(const ConstantPtr& constant) {
     if (!constant) return -1;
-    if (const auto known = constants_.find(constant); known != constants_.end())
+    if (const auto known = constants_.find(constant); known != constants_.end()) {
       return known->second;
+    }
     if (const auto& recipe = constant->recipe()) {
       std::vector<Index> inputs;
       for (const ConstantPtr& input : recipe->inputs) inputs.push_back(write_constant(input));

@@ -135,8 +135,9 @@ void GraphReader::read_node(const NodeProto& node) {
   for (std::size_t i = 0; i < node.outputs.size(); ++i) {
     if (node.outputs[i].empty()) continue;
     Definition definition{i < results.size() ? results[i] : Value()};
-    if (definition.value && depth_ == 0)
+    if (definition.value && depth_ == 0) {
       graph_.taps.push_back({std::string(node.outputs[i]), definition.value});
+    }
     if (!definition.value && !results.empty()) definition.withheld_by = &node;
     require(definitions_.emplace(node.outputs[i], definition).second, "{}: '{}' is computed twice",
             describe(origin), node.outputs[i]);

@@ -32,8 +32,9 @@ Value binary(N node) {
 
 Value concatenate(N node) {
   Values parts;
-  for (std::size_t first = 2; parts.empty() || node.optional_input(first); first += 3)
+  for (std::size_t first = 2; parts.empty() || node.optional_input(first); first += 3) {
     parts.push_back(real(node, first));
+  }
   return quantized(node, concat(node.integer("axis"), parts), 0, 2);
 }
 
@@ -94,8 +95,9 @@ Value matmul_n_bits(N node) {
     return make(Repeat{1, block, depth}, {as_float(reshaped(numbers, {columns, blocks}))});
   };
   Value zero = node.optional_input(3);
-  if (zero && node.known_input(3).dtype() == DType::u8)
+  if (zero && node.known_input(3).dtype() == DType::u8) {
     zero = between(unpacked(zero, blocks), 1, 0, blocks);
+  }
   zero = zero ? spread(zero) : scalar(node.graph, static_cast<float>(1 << (packing.bits - 1)));
   const Value weights = (as_float(codes) - zero) * spread(node.input(2));
   const Value y = make(Dot{}, {as_float(node.input()), permuted(weights, {1, 0})});

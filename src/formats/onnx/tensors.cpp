@@ -52,8 +52,9 @@ ConstantPtr TensorReader::read(const TensorProto& tensor) {
   constexpr Index kUint4 = 21;
   constexpr Index kInt4 = 22;
   const Shape shape(tensor.dims.begin(), tensor.dims.end());
-  if (tensor.data_type != kUint4 && tensor.data_type != kInt4)
+  if (tensor.data_type != kUint4 && tensor.data_type != kInt4) {
     return read_as(tensor, {to_dtype(tensor.data_type), shape});
+  }
   const Packing packing{4, tensor.data_type == kInt4};
   const TensorType type{packing.is_signed ? DType::i8 : DType::u8, shape};
   return Constant::fold(UnpackBits{packing, shape},

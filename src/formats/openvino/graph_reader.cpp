@@ -155,8 +155,9 @@ void GraphReader::read(Entry& entry) {
   });
   if (depth_ > 0 || entry.sources.empty()) return;
   for (std::size_t i = 0;
-       i < std::min(entry.results->size(), ports_of(entry.element, "output").size()); ++i)
+       i < std::min(entry.results->size(), ports_of(entry.element, "output").size()); ++i) {
     graph_.taps.push_back({name_of({&entry, i}), (*entry.results)[i]});
+  }
 }
 
 Values GraphReader::translate(const Entry& entry, const Layer& layer) {

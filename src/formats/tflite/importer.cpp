@@ -191,9 +191,10 @@ class SubgraphReader : public Scope {
                                 [&] { results = translate(builtin, node); });
       for (std::size_t i = 0; i < outputs.size(); ++i) {
         const Value y = values_[outputs[i]] = results.empty() ? graph_.stand_in() : results[i];
-        if (depth_ == 0)
+        if (depth_ == 0) {
           graph_.taps.push_back(
               {std::string(item(tensors_, outputs[i], "tensor").bytes(kName)), y});
+        }
       }
     }
   }
