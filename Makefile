@@ -13,11 +13,11 @@ CXX_FILES = $(shell find include src tests -name '*.cpp' -o -name '*.h')
 demo: command
 	$(BUILD)/bitmill run demo/digits.onnx demo/digit.png --labels demo/labels.txt
 
-test: all
+test: all $(BUILD)/larq
 	ctest --test-dir $(BUILD) --output-on-failure
 	$(WITH_BUILD) $(VENV)/bin/python -m pytest
 
-bench: all $(BENCH_VENV)/installed
+bench: all $(BENCH_VENV)/installed $(BUILD)/larq
 	$(BENCH_VENV)/bin/python bench/export.py $(BUILD)/models
 	$(WITH_BUILD) $(BENCH_VENV)/bin/python bench/export_int8.py $(BUILD)/models
 	$(WITH_BUILD) $(BENCH_VENV)/bin/python bench/check.py $(BUILD)/models
@@ -26,6 +26,9 @@ bench: all $(BENCH_VENV)/installed
 	$(WITH_BUILD) $(BENCH_VENV)/bin/python bench/compare.py --no-memory $(BUILD)/models/*.int8.onnx \
 	  $(wildcard ../shared/corpus/tflite/*int8.tflite)
 	$(WITH_BUILD) $(BENCH_VENV)/bin/python bench/accuracy.py $(BUILD)/models
+	$(BENCH_VENV)/bin/python bench/export_low_bit.py $(BUILD)/low-bit
+	$(WITH_BUILD) $(BENCH_VENV)/bin/python bench/low_bit.py $(BUILD)/low-bit
+	BITMILL_ISA=avx2 $(WITH_BUILD) $(BENCH_VENV)/bin/python bench/low_bit.py $(BUILD)/low-bit
 	$(BENCH_VENV)/bin/python bench/graphs.py $(BUILD)/graphs
 	for set in $(BUILD)/graphs/*; do \
 	  $(WITH_BUILD) $(BENCH_VENV)/bin/python bench/compare.py --no-memory --rounds 2 $$set/*.onnx || exit; \
@@ -51,7 +54,7 @@ format: $(VENV)/installed
 setup:
 	@tools/install-packages g++ cmake ninja-build pkg-config libhwy-dev libprotozero-dev libfmt-dev \
 	  libcli11-dev nlohmann-json3-dev libturbojpeg0-dev libpng-dev libexif-dev libzip-dev \
-	  libflatbuffers-dev libpugixml-dev zlib1g-dev graphviz libgtest-dev python3-dev python3-venv
+	  libyaml-cpp-dev libflatbuffers-dev libpugixml-dev zlib1g-dev graphviz libgtest-dev python3-dev python3-venv
 
 command: setup
 	cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING
@@ -68,6 +71,11 @@ $(VENV)/installed $(BENCH_VENV)/installed: | setup
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --requirement $^
 	touch $@
+
+# An oracle that has wheels for few platforms. Its tests skip without it.
+$(BUILD)/larq: | $(VENV)/installed
+	-$(VENV)/bin/pip install --quiet --no-deps --only-binary :all: --target $@ \
+	  larq-compute-engine==0.16.0 numpy==1.26.4
 
 clean:
 	rm -rf $(BUILD)

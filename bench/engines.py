@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
@@ -63,6 +64,34 @@ def load_litert(path: Path, threads: int) -> Runner:
         return [interpreter.get_tensor(index) for index in outputs]
 
     return run
+
+
+def load_qonnx(path: Path) -> Runner:
+    """The package's executor needs every shape, and a domain for each of its operators."""
+    import onnx
+    from qonnx.core.modelwrapper import ModelWrapper
+    from qonnx.core.onnx_exec import execute_onnx
+    from qonnx.transformation.fold_constants import FoldConstants
+    from qonnx.transformation.infer_shapes import InferShapes
+
+    domain, proto = "qonnx.custom_op.general", onnx.load(path)
+    for node in proto.graph.node:
+        if node.op_type == "Quant":
+            node.domain = domain
+    for opset in proto.opset_import:
+        if opset.domain == domain:
+            opset.version = 2
+    for output in proto.graph.output:
+        output.type.tensor_type.ClearField("shape")
+    for x in proto.graph.input:
+        for extent in x.type.tensor_type.shape.dim:
+            extent.dim_value = extent.dim_value or 1
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        model = ModelWrapper(proto, fix_missing_initializer_valueinfo=True).transform(InferShapes())
+        if not model.check_all_tensor_shapes_specified():
+            model = model.transform(FoldConstants())
+    return lambda inputs: list(execute_onnx(model, inputs).values())
 
 
 ENGINES: dict[str, Callable[[Path, int], Runner]] = {

@@ -22,15 +22,20 @@ def block(inputs: int, outputs: int) -> nn.Module:
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(), nn.MaxPool2d(2))
 
 
-def train(images: torch.Tensor, labels: torch.Tensor) -> nn.Module:
-    network = nn.Sequential(block(1, 16), block(16, 32), nn.Flatten(), nn.Linear(32 * 2 * 2, 10))
+def digits() -> tuple[torch.Tensor, torch.Tensor]:
+    """Pictures of ink on white, and their labels."""
+    data = load_digits()
+    images = 1 - torch.tensor(data.images, dtype=torch.float32)[:, None] / 16
+    return images, torch.tensor(data.target)
+
+
+def fit(network: nn.Module, images: torch.Tensor, labels: torch.Tensor) -> None:
     optimizer = torch.optim.AdamW(network.parameters(), lr=2e-3)
     for _ in range(40):
         for batch in torch.randperm(len(images)).split(64):
             optimizer.zero_grad()
             nn.functional.cross_entropy(network(images[batch]), labels[batch]).backward()
             optimizer.step()
-    return nn.Sequential(network, nn.Softmax(dim=1)).eval()
 
 
 def export(network: nn.Module, example: torch.Tensor, path: Path) -> None:
@@ -52,11 +57,10 @@ def export(network: nn.Module, example: torch.Tensor, path: Path) -> None:
 
 def main() -> None:
     torch.manual_seed(0)
-    digits = load_digits()
-    images = 1 - torch.tensor(digits.images, dtype=torch.float32)[:, None] / 16  # Ink on white.
-    labels = torch.tensor(digits.target)
-
-    network = train(images[:-HELD_OUT], labels[:-HELD_OUT])
+    images, labels = digits()
+    network = nn.Sequential(block(1, 16), block(16, 32), nn.Flatten(), nn.Linear(32 * 2 * 2, 10))
+    fit(network, images[:-HELD_OUT], labels[:-HELD_OUT])
+    network = nn.Sequential(network, nn.Softmax(dim=1)).eval()
     right = network(images[-HELD_OUT:]).argmax(dim=1) == labels[-HELD_OUT:]
     print(f"{int(right.sum())} of {HELD_OUT} held-out digits are right")
     export(network, images[:2], FOLDER / "digits.onnx")

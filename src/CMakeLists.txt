@@ -33,6 +33,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_kernels(avx512 table.cpp ${avx512})
   add_kernels(avx2_vnni quads.cpp ${avx2} -mavxvnni)
   add_kernels(avx512_vnni quads.cpp ${avx512} -mavx512vnni)
+  add_kernels(avx2_bits bits.cpp ${avx2})
+  add_kernels(avx512_bits bits.cpp ${avx512} -mavx512vbmi)
 endif()
 
 if(BITMILL_CLI)

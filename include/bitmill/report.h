@@ -14,7 +14,9 @@ struct StepReport {
   std::vector<std::string> nodes;  ///< The nodes of the model's file whose work it does.
   std::string kernel;
   std::string device;
-  DType precision = DType::f32;  ///< What its root reads; or without one, its output.
+  std::string
+      precision;     ///< Such as "f32", "int8", or "w1a2" for one-bit weights and two-bit inputs.
+  std::string note;  ///< Why a layer with few bits has no bit kernel.
   TensorType output;
   std::vector<int> inputs;    ///< The earlier steps that it reads.
   std::string apart_because;  ///< Why it is not fused with the last of those.

@@ -120,7 +120,7 @@ def load(
     max_plans: int = 32,
     disabled_rules: Iterable[str] = (),
 ) -> Model:
-    """Loads an .onnx, .tflite or .bml file, or the .xml file of OpenVINO IR.
+    """Loads an .onnx, .tflite, .pb or .bml file, or the .xml file of OpenVINO IR.
 
     Args:
         threads: 0 means every CPU that this process may use.

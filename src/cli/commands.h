@@ -24,6 +24,7 @@ struct Arguments {
   std::vector<std::string> shapes;
   PixelOptions pixels;
   std::string labels;
+  std::string meta;
   std::string output;
   std::string page;
   std::string other_model;
@@ -31,6 +32,7 @@ struct Arguments {
   double tolerance = 1e-4;
   int top = 0;   ///< 0 leaves it to the output's shape.
   int runs = 0;  ///< 0 fills about a second.
+  bool finds_meta = true;
   bool dump = false;
   bool profile = false;
   bool json = false;

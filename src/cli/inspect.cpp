@@ -69,9 +69,10 @@ void print_steps(const RunReport& report) {
       "\nstep  {:<13} {:<9} {:<20} {:>8} {:>8}  operators, and below them the file's nodes\n",
       "kernel", "precision", "shape", "stores", "weights");
   for (int i = 0; const StepReport& step : report.steps) {
-    fmt::print("{:>4}  {:<13} {:<9} {:<20} {:>7}B {:>7}B  {}\n", i++, step.kernel,
-               precision_of(step), step.output.shape, with_prefix(step.stored_bytes),
-               with_prefix(step.weight_bytes), fmt::join(step.ops, "+"));
+    fmt::print("{:>4}  {:<13} {:<9} {:<20} {:>7}B {:>7}B  {}\n", i++, step.kernel, step.precision,
+               step.output.shape, with_prefix(step.stored_bytes), with_prefix(step.weight_bytes),
+               fmt::join(step.ops, "+"));
+    if (!step.note.empty()) fmt::print("        {}\n", step.note);
     if (!step.nodes.empty()) {
       fmt::print("        {}\n", printable(fmt::format("{}", fmt::join(step.nodes, ", "))));
     }

@@ -23,7 +23,7 @@ CLI::App& add_command(CLI::App& app, const char* name, const char* summary,
 void add_model(CLI::App& command, Arguments& arguments) {
   command
       .add_option("model", arguments.model,
-                  "An .onnx, .tflite or .bml file, or the .xml file of OpenVINO IR")
+                  "An .onnx, .tflite, .pb or .bml file, or the .xml file of OpenVINO IR")
       ->required();
 }
 
@@ -124,6 +124,9 @@ void define(CLI::App& app, Arguments& arguments) {
       ->excludes(tensor);
   add_pixel_options(run, arguments);
   run.add_option("--labels", arguments.labels, "A text file with one class name on each line");
+  CLI::Option* meta = run.add_option("--meta", arguments.meta,
+                                     "Blueoil's meta.yaml; default: the one beside the model");
+  run.add_flag("!--no-meta", arguments.finds_meta, "Leave that out")->excludes(meta);
   run.add_option("--top", arguments.top, "How many classes to print; default 5")->check(kPositive);
 
   CLI::App& bench =

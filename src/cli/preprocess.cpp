@@ -68,6 +68,7 @@ Tensor to_values(const Tensor& rgb, Index channels, const PixelOptions& options,
 }  // namespace
 
 Tensor image_to_input(const Tensor& image, const TensorInfo& input, const PixelOptions& options) {
+  if (options.recipe) return options.recipe(image);
   const Shape declared = input.shape.value_or(Shape{});
   const Shape shape = with_rank(declared, 4).from(1);
   const bool channels_first = shape[0] == 1 || shape[0] == 3;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "bitmill/tensor.h"
@@ -12,6 +13,8 @@ struct PixelOptions {
   std::vector<float> mean;
   std::vector<float> scale;
   bool bgr = false;
+  /// If set, it makes the input from the picture, in place of all else.
+  std::function<Tensor(const Tensor&)> recipe;
 };
 
 /// Fits an RGB picture to a model's input: scaled to cover it, cropped about the centre, made grey

@@ -18,20 +18,14 @@ void print_json(const Json& json) {
   fmt::print("{}\n", json.dump(2, ' ', false, Json::error_handler_t::replace));
 }
 
-std::string precision_of(const StepReport& step) {
-  const DType dtype = step.precision;
-  if (dtype == DType::u8) return "int8";
-  if (!is_float(dtype)) return std::string(to_string(dtype));
-  return fmt::format("{}f{}", dtype == DType::bf16 ? "b" : "", 8 * size_of(dtype));
-}
-
 Json to_json(const StepReport& step) {
   const Shape& shape = step.output.shape;
   return {{"ops", step.ops},
           {"root", step.root},
           {"nodes", step.nodes},
           {"kernel", step.kernel},
-          {"precision", precision_of(step)},
+          {"precision", step.precision},
+          {"note", step.note},
           {"device", step.device},
           {"shape", std::vector(shape.begin(), shape.end())},
           {"macs", step.macs},
@@ -43,8 +37,8 @@ Json to_json(const StepReport& step) {
 
 std::string step_columns(const StepReport& step) {
   const std::string node = step.nodes.empty() ? "" : fmt::format("({})", printable(step.nodes[0]));
-  return fmt::format("{:<13} {:<27} {}{}{}", step.kernel, step.output, fmt::join(step.ops, "+"),
-                     step.ops.empty() ? "" : " ", node);
+  return fmt::format("{:<13} {:<27} {}{}{}{}", step.kernel, step.output, fmt::join(step.ops, "+"),
+                     step.ops.empty() ? "" : " ", node, step.note.empty() ? "" : "; " + step.note);
 }
 
 }  // namespace bitmill::cli

@@ -16,8 +16,6 @@ std::string printable(std::string_view text);
 
 void print_json(const Json& json);
 
-std::string precision_of(const StepReport& step);
-
 Json to_json(const StepReport& step);
 
 /// The step's kernel, output, operators and first node, as columns under `kStepHeading`.

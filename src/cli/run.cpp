@@ -4,9 +4,11 @@
 
 #include "cli/commands.h"
 #include "cli/inputs.h"
+#include "cli/meta.h"
 #include "cli/npy.h"
 #include "cli/print.h"
 #include "core/check.h"
+#include "core/layout.h"
 #include "graph/convert.h"
 
 namespace bitmill::cli {
@@ -46,18 +48,33 @@ Index class_count(const Tensor& output) {
   return classes > 1 && output.shape().contains(classes) ? classes : 0;
 }
 
+void print_boxes(std::span<const double> rows, std::span<const std::string> labels) {
+  fmt::print("  class      score      left       top     width    height\n");
+  for (; !rows.empty(); rows = rows.subspan(6)) {
+    const auto label = static_cast<std::size_t>(rows[4]);
+    fmt::print("  {:>5}  {:>9.4f}{:>10.1f}{:>10.1f}{:>10.1f}{:>10.1f}{}\n", label, rows[5], rows[0],
+               rows[1], rows[2], rows[3],
+               label < labels.size() ? "  " + printable(labels[label]) : "");
+  }
+}
+
 void print_outputs(const Trace& outputs, const Arguments& arguments,
-                   const std::vector<std::string>& labels) {
+                   const std::vector<std::string>& labels, bool are_boxes) {
   const auto fits_labels = [&](const Tensor& output) {
     return class_count(output) == std::ssize(labels);
   };
-  require(labels.empty() || std::ranges::any_of(outputs, fits_labels, &Trace::value_type::second),
+  require(arguments.labels.empty() || are_boxes ||
+              std::ranges::any_of(outputs, fits_labels, &Trace::value_type::second),
           "{}: it has {} labels, but no output has that many classes", arguments.labels,
           labels.size());
 
   for (const auto& [name, output] : outputs) {
     const Tensor values = convert(output, DType::f64);
     print_summary(name, output.type(), values.values<double>());
+    if (are_boxes) {
+      print_boxes(values.values<double>(), labels);
+      continue;
+    }
 
     const Index classes = class_count(output);
     const bool labelled = fits_labels(output);
@@ -84,11 +101,38 @@ Trace compute(const Model& model, const NamedTensors& inputs, const Arguments& a
   return outputs;
 }
 
+/// Each sample of a batch gives a result of its own, since they differ in their number of boxes.
+Trace post_process(const Meta& meta, const Trace& outputs) {
+  require(outputs.size() == 1 && outputs[0].second.rank() > 0,
+          "its meta.yaml is for a model with one output");
+  const auto& [name, batch] = outputs[0];
+  const Index count = batch.shape()[0];
+  Trace results;
+  for (Index i = 0; i < count; ++i) {
+    results.emplace_back(
+        count == 1 ? name : fmt::format("{}.{}", name, i),
+        meta.process_result(copy_view(batch, Layout::dense(batch.shape()).sliced(0, i, 1, 1))));
+  }
+  return results;
+}
+
+std::optional<Meta> find_meta(const Arguments& arguments) {
+  if (!arguments.meta.empty()) return Meta(arguments.meta);
+  return arguments.finds_meta ? Meta::beside(arguments.model) : std::nullopt;
+}
+
 }  // namespace
 
 void run(const Arguments& arguments) {
-  const std::vector<std::string> labels =
-      arguments.labels.empty() ? std::vector<std::string>() : read_labels(arguments.labels);
+  const std::optional<Meta> meta = find_meta(arguments);
+  std::vector<std::string> labels = meta ? meta->classes() : std::vector<std::string>();
+  if (!arguments.labels.empty()) labels = read_labels(arguments.labels);
+  PixelOptions pixels = arguments.pixels;
+  if (meta && pixels.mean.empty() && pixels.scale.empty() && !pixels.bgr) {
+    pixels.recipe = [&](const Tensor& picture) { return meta->process_picture(picture); };
+  }
+  const bool post_processes =
+      meta && meta->processes_results() && !arguments.dump && arguments.tensors.empty();
   const Model model = Model::load(arguments.model, arguments.options);
 
   // Several files for a model with one input are several runs.
@@ -103,10 +147,10 @@ void run(const Arguments& arguments) {
 
   for (const std::vector<std::string>& files : runs) {
     model.reset_state();
-    const Trace outputs =
-        compute(model, read_inputs(model.inputs(), files, arguments.pixels), arguments);
+    Trace outputs = compute(model, read_inputs(model.inputs(), files, pixels), arguments);
+    if (post_processes) outputs = post_process(*meta, outputs);
     if (runs.size() > 1) fmt::print("{}:\n", printable(files[0]));
-    print_outputs(outputs, arguments, labels);
+    print_outputs(outputs, arguments, labels, post_processes && meta->finds_boxes());
     if (arguments.output.empty()) continue;
     within(arguments.output, [&] {
       write_npz(arguments.output, {outputs.begin(), outputs.end()});

@@ -1,5 +1,6 @@
 #include "cpu/backend.h"
 
+#include "cpu/bit_layer.h"
 #include "cpu/copy.h"
 #include "cpu/lowering.h"
 #include "ops/codes.h"
@@ -36,6 +37,8 @@ void CpuBackend::lower(const Group& group, PlanBuilder& plan) const {
   };
   const Lowering lowering{group, plan, kernels_};
   if (group.root == nullptr) return lower_elementwise(lowering);
+  if (is_integer_layer(group.root->op) && is_kernel_work(*group.root) && lower_to_bits(lowering))
+    return;
   for (const auto& [kind, lower_root] : kRoots) {
     if (group.root->op.kind() == kind && is_kernel_work(*group.root)) return lower_root(lowering);
   }

@@ -55,8 +55,9 @@ class Epilogue::Compiler {
     const bool is_output = slot_of_.contains(head_.id());
     const Value owner = is_output ? head_ : nodes_.back()->result();
     const bool can_borrow = size_of(owner.dtype()) == size_of(head_.dtype());
-    const DType written = lowering_.group.root->types[0].dtype;
-    epilogue_.has_tile_ = tile_floats > 0 && (written == DType::i32 || !can_borrow);
+
+    epilogue_.has_tile_ =
+        tile_floats > 0 && (is_integer_layer(lowering_.group.root->op) || !can_borrow);
     if (epilogue_.has_tile_) {
       epilogue_.tile_ = lowering_.plan.reserve_scratch(tile_floats * kWordBytes);
     }
@@ -202,22 +203,30 @@ Matrix Epilogue::room(const Frame& frame, Index row, Interval columns) const {
   return {frame.scratch + tile_ - (row * stride + columns.begin) * kWordBytes, stride};
 }
 
+Requantization Epilogue::requantization(const Frame& frame, Interval rows, Interval columns,
+                                        const Matrix& handed) const {
+  const Index position = rows.begin * columns_ + columns.begin;
+  Requantization job{
+      handed.at(rows.begin, columns.begin),          handed.row_stride, rows.size(), columns.size(),
+      frame.start<std::uint8_t>(target_) + position, columns_};
+  finishing_.describe(frame, position, columns.begin, job);
+  return job;
+}
+
 void Epilogue::apply(const Frame& frame, Interval rows, Interval columns,
                      const Matrix& handed) const {
-  const Index position = rows.begin * columns_ + columns.begin;
   if (finishing_.requantizes()) {
-    Requantization job{handed.at(rows.begin, columns.begin),
-                       handed.row_stride,
-                       rows.size(),
-                       columns.size(),
-                       frame.start<std::uint8_t>(target_) + position,
-                       columns_};
-    finishing_.describe(frame, position, columns.begin, job);
-    kernels_->requantize(job);
+    kernels_->requantize(requantization(frame, rows, columns, handed));
   } else if (has_tile_ && target_ >= 0) {
     kernels_->copy(handed.at(rows.begin, columns.begin), {handed.row_stride, 1},
-                   target(frame) + position, {columns_, 1}, rows.size(), columns.size());
+                   target(frame) + rows.begin * columns_ + columns.begin, {columns_, 1},
+                   rows.size(), columns.size());
   }
+  run_program(frame, rows, columns, handed);
+}
+
+void Epilogue::run_program(const Frame& frame, Interval rows, Interval columns,
+                           const Matrix& handed) const {
   if (program_.empty()) return;
   const Index width = std::min(columns.size(), piece_floats_);
   const Index height = piece_floats_ / width;

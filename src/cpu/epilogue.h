@@ -57,6 +57,11 @@ class Epilogue {
   void apply(const Frame& frame, Interval rows, Interval columns, const Matrix& handed = {}) const;
   void apply(const Frame& frame, Interval positions, float* room = nullptr) const;
 
+  // The two halves of `apply`, for a root that makes codes by itself.
+  Requantization requantization(const Frame& frame, Interval rows, Interval columns,
+                                const Matrix& handed) const;
+  void run_program(const Frame& frame, Interval rows, Interval columns, const Matrix& handed) const;
+
  private:
   /// A value: in a buffer, or in a temporary that holds just the current piece.
   struct Slot {

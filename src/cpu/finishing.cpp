@@ -200,6 +200,18 @@ Finishing::Finishing(const Lowering& lowering, std::vector<Node*>& nodes, Value&
                 .low = static_cast<float>(bounds->first),
                 .high = static_cast<float>(bounds->second)};
     }
+  } else if (taker.dtype() == DType::u8 && is_integer_layer(head.node().op)) {
+    const Value table = lowering.input(4);
+    const Shape shape = table.shape().with(1, table.shape()[1] + lowering.kernels.lanes);
+    threshold_count_ = shape[0] - 2;
+    thresholds_ = lowering.plan
+                      .packed(table, "thresholds", shape.product(),
+                              [&](const void* rows, float* padded) {
+                                std::fill_n(padded, shape.product(), 0);
+                                lowering.kernels.copy(rows, {table.shape()[1], 1}, padded,
+                                                      {shape[1], 1}, shape[0], table.shape()[1]);
+                              })
+                      .with(Layout::dense(shape));
   } else if (taker.dtype() == DType::i32) {
     bias_ = taker.take_bias();
     if (std::optional<Stage> first = taker.take_stage(/*needs_addend=*/false)) {
@@ -231,6 +243,9 @@ void Finishing::describe(const Frame& frame, Index position, Index column,
       rescaling.addend = frame.at<std::uint8_t>(stage.addend) + position;
     }
   }
+  job.threshold_count = threshold_count_;
+  if (threshold_count_ > 0)
+    job.thresholds = {frame.at(thresholds_) + column, thresholds_.layout.strides[0]};
   if (lookup_) job.table = lookup_->as<Lookup>()->table.data();
 }
 

@@ -17,7 +17,7 @@ class Finishing {
   /// For a tile that starts at this row-major position and this column.
   Finish at(const Frame& frame, Index position, Index column) const;
 
-  bool requantizes() const { return !stages_.empty(); }
+  bool requantizes() const { return !stages_.empty() || threshold_count_ > 0; }
   /// Fills in what is done to such a tile.
   void describe(const Frame& frame, Index position, Index column, Requantization& job) const;
 
@@ -35,6 +35,8 @@ class Finishing {
   Finish clamp_;
   std::vector<Stage> stages_;
   std::optional<Op> lookup_;
+  View thresholds_;
+  Index threshold_count_ = 0;
 };
 
 }  // namespace bitmill::cpu

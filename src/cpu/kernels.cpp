@@ -29,6 +29,14 @@ namespace avx512_vnni {
 extern const Dots kQuads;
 }
 
+// And kernels/bits.cpp into these.
+namespace avx2_bits {
+extern const Bits kBits;
+}
+namespace avx512_bits {
+extern const Bits kBits;
+}
+
 namespace {
 
 /// From the narrowest on.
@@ -42,16 +50,19 @@ std::vector<Kernels> find_runnable() {
     return tables;
   }
   tables.push_back(avx2::kKernels);
+  tables.back().bits = avx2_bits::kBits;
   if (std::array<unsigned, 4> id{};
       __get_cpuid_count(7, 1, id.data(), &id[1], &id[2], &id[3]) != 0 &&
       (id[0] & bit_AVXVNNI) != 0) {
-    tables.push_back(avx2::kKernels);
+    tables.push_back(tables.back());
     tables.back().isa = "avx2-vnni";
     tables.back().quads = avx2_vnni::kQuads;
   }
   if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
       __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq")) {
     tables.push_back(avx512::kKernels);
+    tables.back().bits =
+        __builtin_cpu_supports("avx512vbmi") ? avx512_bits::kBits : avx2_bits::kBits;
     if (__builtin_cpu_supports("avx512vnni")) tables.back().quads = avx512_vnni::kQuads;
   }
 #endif

@@ -190,6 +190,9 @@ struct Requantization {
   Rescaling first;
   Rescaling second;
   const std::uint8_t* table;
+  /// In place of all those, as an integer layer has them. Rows are whole vectors long.
+  Operand thresholds;
+  Index threshold_count;
 };
 
 /// Packs each column of a matrix of codes, less its zero point, into words.
@@ -227,6 +230,67 @@ struct Dots {
   void (*depthwise)(const WindowRow&) = nullptr;
 };
 
+/// The unit of a row's place in a table of the bit kernels.
+inline constexpr Index kPlaceBytes = 8;
+
+/// Gives each chunk of some pixels the place of its row in each table. A row's number is the
+/// chunk's lower bit plane, with the next above it. A pixel becomes [chunks / 8][tables][8]. It
+/// reads whole vectors.
+struct BitPacking {
+  const std::uint8_t* codes;
+  Index pixel_stride;
+  Index pixels;
+  Index channels;
+  Index low;
+  Index step;  ///< 1 or 2.
+  Index planes;
+  std::uint16_t* out;
+  Index out_stride;
+};
+
+/// Adds to each sum, for each step, the entry that its filter's byte selects from the row's table.
+struct BitProduct {
+  const void* const* rows;
+  Index row_count;
+  Index shift;
+  const Index* places;  ///< Of each step's chunk in a row.
+  Index steps;
+  Index steps_per_byte;  ///< So many entries cannot overflow one.
+  Index planes;
+  /// If not 0, each three steps are of one chunk in three pixels that lie this far apart.
+  Index pixel_stride;
+  const std::uint8_t* tables;
+  const std::uint8_t* panel;
+  Index vectors;
+  Index prefetch;      ///< In bytes from the weights in use.
+  std::int16_t* sums;  ///< It may add to seven rows more.
+};
+
+/// out = ((sums << raise) + offsets, or else + out) >> lower, in whole vectors.
+struct BitWidening {
+  const std::int16_t* sums;
+  Index sums_stride;
+  Index rows;
+  Index columns;
+  const float* offsets;
+  std::int32_t raise;
+  std::int32_t lower;
+  float* out;
+  Index out_stride;
+};
+
+struct Bits {
+  /// The channels that share a byte of weights; 0 if the CPU has no such kernels.
+  Index chunk = 0;
+  Index width = 0;  ///< The filters in a vector.
+  Index most_vectors = 0;
+  void (*pack)(const BitPacking&) = nullptr;
+  void (*multiply)(const BitProduct&) = nullptr;
+  void (*widen)(const BitWidening&) = nullptr;
+  /// In place of widening the sums, and then comparing them with up to 15 thresholds.
+  void (*compare)(const BitWidening&, const Requantization&) = nullptr;
+};
+
 using CopyKernel = void (*)(const void* source, Strides from, void* target, Strides to, Index rows,
                             Index columns);
 using MapKernel = void (*)(const Operand* operands, const Tile& out, const Streams& ahead);
@@ -239,6 +303,7 @@ struct Kernels {
   Dots floats;
   Dots pairs;  ///< int16 by int16.
   Dots quads;  ///< uint8 by int8, if the CPU has that.
+  Bits bits;
   void (*requantize)(const Requantization&);
   void (*pack_words)(const WordPacking&);
   void (*expand_words)(const WordExpansion&);

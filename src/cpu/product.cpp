@@ -38,19 +38,6 @@ std::vector<DepthBlock> cut_depth(const std::vector<Segment>& segments, Index de
   return blocks;
 }
 
-/// Fills `pointers` with the starts of the rows in `interval`.
-void point_at_rows(const Frame& frame, const View& rows, Interval interval, const void** pointers) {
-  const Index length = rows.shape().back();
-  const Index step = rows.layout.strides.back() * size_of(rows.dtype);
-  for_each_row_piece(interval, length, [&](Index line, Interval part) {
-    const std::byte* start = frame.element(rows, rows.layout.offset_of(line * length));
-    start += part.begin * step;
-    for (const void** end = pointers + part.size(); pointers != end; start += step) {
-      *pointers++ = start;
-    }
-  });
-}
-
 /// Compressed weights are expanded a block at a time. For a few rows, it stays in the L1 cache.
 Index block_depth(const Product& product) {
   if (!product.compressed) return kBlockDepth;
@@ -180,6 +167,18 @@ void add_product(const Lowering& lowering, std::string_view kernel, Product prod
   if (!bands) return lowering.add_step(kernel, ProductStep(lowering, std::move(product)));
   bands->weight_bytes = product.groups * product.panels.floats() * Index{sizeof(float)};
   lowering.add_banded_step(kernel, ProductStep(lowering, std::move(product)), *bands);
+}
+
+void point_at_rows(const Frame& frame, const View& rows, Interval interval, const void** pointers) {
+  const Index length = rows.shape().back();
+  const Index step = rows.layout.strides.back() * size_of(rows.dtype);
+  for_each_row_piece(interval, length, [&](Index line, Interval part) {
+    const std::byte* start = frame.element(rows, rows.layout.offset_of(line * length));
+    start += part.begin * step;
+    for (const void** end = pointers + part.size(); pointers != end; start += step) {
+      *pointers++ = start;
+    }
+  });
 }
 
 }  // namespace bitmill::cpu

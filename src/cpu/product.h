@@ -31,4 +31,7 @@ void add_product(const Lowering& lowering, std::string_view kernel, Product prod
 /// The most rows that one call of the kernel gets.
 inline constexpr Index kMaxRows = 256;
 
+/// Fills `pointers` with the starts of the rows in `interval`.
+void point_at_rows(const Frame& frame, const View& rows, Interval interval, const void** pointers);
+
 }  // namespace bitmill::cpu

@@ -2,6 +2,7 @@
 
 #include <strings.h>
 
+#include "formats/blueoil/importer.h"
 #include "formats/bml/bml.h"
 #include "formats/onnx/importer.h"
 #include "formats/onnx/operators.h"
@@ -17,6 +18,7 @@ const std::vector<Format>& formats() {
       {"onnx", ".onnx", onnx::import_model, onnx::operator_names},
       {"openvino", ".xml", openvino::import_model, openvino::operator_names},
       {"tflite", ".tflite", tflite::import_model, tflite::operator_names},
+      {"blueoil", ".pb", blueoil::import_model, blueoil::operator_names},
       {"bml", ".bml", bml::import_model, nullptr},
   };
   return kFormats;

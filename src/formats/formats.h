@@ -18,6 +18,8 @@ struct ImportedModel {
   std::vector<TensorInfo> outputs;
   ModelMemory memory;
   std::map<std::string, int> operator_counts;
+  /// Its exporter always writes a batch of one, so a larger batch is run one sample at a time.
+  bool runs_by_sample = false;
 };
 
 struct Format {

@@ -5,6 +5,7 @@
 #include "ops/indexing.h"
 #include "ops/movement.h"
 #include "ops/reduction.h"
+#include "ops/resize.h"
 #include "ops/shaping.h"
 
 namespace bitmill {
@@ -64,6 +65,19 @@ inline Value between(Value x, Index axis, Index start,
               {x, integers(x, {start}), integers(x, {end}), integers(x, {axis}), {}});
 }
 
+/// A length of -1 takes all the rest.
+inline Value sliced_by_lengths(Value x, Value starts, Value lengths) {
+  const Value ends = where(less(lengths, 0), shape_of(x), as_index(starts) + as_index(lengths));
+  return make(SliceBetween{}, {x, as_index(starts), ends, {}, {}});
+}
+
+/// Bit i of the mask, for each axis i.
+inline Dims mask_bits(Index mask) {
+  Dims bits = Dims::range(0, kMaxRank);
+  for (Index& bit : bits) bit = mask >> bit & 1;
+  return bits;
+}
+
 /// 0, 1, ..., count - 1, in the type of `count`.
 inline Value up_to(Value count) {
   return make(Range{}, {literal(count, 0), count, literal(count, 1)});
@@ -76,6 +90,13 @@ inline Value non_zero(Value x) { return make(NonZero{}, {convert(x, DType::boole
 /// With no axes, it is `x` itself.
 inline Value reduced(Reducer reducer, Value x, Value axes, bool keep_axes = true) {
   return make(ReduceOver{reducer, keep_axes, kMaxRank}, {x, axes});
+}
+
+inline Resize tensorflow_resize(Resize::Filter filter, bool aligns_corners, bool has_half_pixels) {
+  if (aligns_corners) return {filter, Resize::Mapping::align_corners, Resize::Rounding::half_up};
+  const Resize::Mapping halves = filter == Resize::Filter::nearest ? Resize::Mapping::tf_half_pixel
+                                                                   : Resize::Mapping::half_pixel;
+  return {filter, has_half_pixels ? halves : Resize::Mapping::asymmetric, Resize::Rounding::down};
 }
 
 /// Where the index is out of range, everything is `off`.

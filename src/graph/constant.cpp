@@ -107,6 +107,11 @@ void Constant::load_into(const Tensor& target) const {
   }
 }
 
+void Constant::read(Index first_byte, std::span<std::byte> into) const {
+  if (read_) return read_(first_byte, into);
+  std::ranges::copy(elements_->bytes().subspan(first_byte, into.size()), into.begin());
+}
+
 void Constant::keep_larger_sources() const {
   constexpr Index kMostBytes = Index{16} << 20;
   if (!recipe_) return;

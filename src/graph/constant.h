@@ -38,6 +38,8 @@ class Constant {
   /// rules can find the codes behind quantized weights of any size.
   const std::optional<Recipe>& recipe() const { return recipe_; }
 
+  bool is_from_codes() const { return is_from_codes_; }
+
   Tensor load() const;
   /// The same, into memory of the caller's.
   void load_into(const Tensor& target) const;
@@ -49,7 +51,8 @@ class Constant {
   /// Whether it lies in a data file beside the model. Such a file may stay in use while the model
   /// runs, for `read` to fetch parts of it.
   bool is_external() const { return is_external_; }
-  void read(Index first_byte, std::span<std::byte> into) const { read_(first_byte, into); }
+  /// Only for one without a recipe.
+  void read(Index first_byte, std::span<std::byte> into) const;
 
   /// Equal constants have equal elements. Large ones are equal if they are made in the same way,
   /// which lets the plans for different input shapes find each other's packed weights.

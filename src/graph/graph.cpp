@@ -85,6 +85,9 @@ Values Graph::add(const Op& op, Values inputs) {
   if (op.is_view() ? is_narrowed(inputs[0]) : op.kind()->computes && is_half(inputs[0])) {
     return add_in_float32(*this, op, std::move(inputs));
   }
+  if (op.as<Convert>() != nullptr && op.as<Convert>()->to == inputs[0].dtype() &&
+      !is_half(inputs[0]))
+    return inputs;
   if (!op.stays_whole()) return op.expand(inputs);
 
   std::vector<TensorType> types = op.infer(inputs);

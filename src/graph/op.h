@@ -24,6 +24,8 @@
 //                                               float32
 //   static constexpr bool relabels;             its result only names each value of its input anew
 //   int result_count() const;                   if it is not 1
+//   int picked_inputs() const;                  its result has only elements of so many first
+//                                               inputs (-1 is all), so it works on codes as well
 //   bool commutes() const;                      its two inputs may swap
 //   std::string_view label() const;             a closer name than `name`, for people
 //   Index macs(Value..., const Shape& result) const;      multiply-adds, for the profile
@@ -83,6 +85,10 @@ class Op {
   std::string_view label() const { return facts_->label; }
   int result_count() const { return facts_->result_count; }
   bool commutes() const { return facts_->commutes; }
+  /// Of `count` inputs.
+  std::size_t picked_inputs(std::size_t count) const {
+    return facts_->picked_inputs < 0 ? count : facts_->picked_inputs;
+  }
 
   /// The struct, or null if this is another operator.
   template <Operator T>
@@ -126,6 +132,7 @@ class Op {
     std::string_view label;
     int result_count = 1;
     bool commutes = false;
+    int picked_inputs = 0;
     std::string key;  ///< The attributes as bytes.
     std::size_t hash = 0;
   };
@@ -244,6 +251,8 @@ Op::Op(T op) : kind_(kind_of<T>()) {
   if constexpr (requires { value.label(); }) holder->label = value.label();
   if constexpr (requires { value.result_count(); }) holder->result_count = value.result_count();
   if constexpr (requires { value.commutes(); }) holder->commutes = value.commutes();
+  if (is_view()) holder->picked_inputs = 1;
+  if constexpr (requires { value.picked_inputs(); }) holder->picked_inputs = value.picked_inputs();
   detail::KeyWriter writer{holder->key};
   if constexpr (!std::is_empty_v<T>) value.attributes(writer);
   holder->hash = std::hash<std::string>{}(holder->key) ^ std::hash<const void*>{}(kind_);

@@ -12,16 +12,36 @@ void require_unsigned(Value x) {
   require(x.dtype() == DType::u8, "expected uint8, found {}", x.dtype());
 }
 
-TensorType sums_type(const Shape& shape, Value x, Value weights, Value x_zero, Value weights_zero) {
+TensorType sums_type(const Shape& shape, Value x, Value weights, Value x_zero, Value weights_zero,
+                     Value thresholds) {
   require_unsigned(x);
   require(is_code(weights.dtype()) && x_zero.type() == TensorType{DType::i32, {}} &&
               weights_zero.type() == TensorType{DType::i32, {shape.back()}},
           "weights {} with zero points {} and {} make no integer layer", weights.type(),
           x_zero.type(), weights_zero.type());
-  return {DType::i32, shape};
+  require(!thresholds || (thresholds.constant() && thresholds.dtype() == DType::i32 &&
+                          thresholds.rank() == 2 && thresholds.shape()[0] > 2 &&
+                          thresholds.shape()[1] == shape.back()),
+          "the thresholds do not fit {}", shape);
+  return {thresholds ? DType::u8 : DType::i32, shape};
 }
 
 Value less_zero(Value codes, Value zero) { return convert(codes, zero.dtype()) - zero; }
+
+Value compared(Value sums, Value thresholds) {
+  if (!thresholds) return sums;
+  const auto row = [&](Index k) {
+    return reshape(slice(thresholds, 0, k, 1), {sums.shape().back()});
+  };
+  const Value passed = reduce(
+      Reducer::sum,
+      convert(
+          less_equal(slice(thresholds, 0, 2, thresholds.shape()[0] - 2),
+                     reshape(sums, {sums.size() / sums.shape().back(), 1, sums.shape().back()})),
+          DType::i32),
+      {1});
+  return reshape(convert(row(0) + row(1) * passed, DType::u8), sums.shape());
+}
 
 }  // namespace
 
@@ -51,22 +71,28 @@ void Lookup::evaluate(const Tensor& x, const Tensor& y) const {
                          [&](std::uint8_t code) { return table[code]; });
 }
 
-TensorType IntegerConvolution::infer(Value x, Value weights, Value x_zero,
-                                     Value weights_zero) const {
-  return sums_type(plain.result_shape(x, weights), x, weights, x_zero, weights_zero);
+TensorType IntegerConvolution::infer(Value x, Value weights, Value x_zero, Value weights_zero,
+                                     Value thresholds) const {
+  return sums_type(plain.result_shape(x, weights), x, weights, x_zero, weights_zero, thresholds);
 }
 
-Value IntegerConvolution::expand(Value x, Value weights, Value x_zero, Value weights_zero) const {
-  return make(plain, {less_zero(x, x_zero),
-                      less_zero(weights, make(SpreadOver{0}, {weights_zero, weights}))});
+Value IntegerConvolution::expand(Value x, Value weights, Value x_zero, Value weights_zero,
+                                 Value thresholds) const {
+  return compared(make(plain, {less_zero(x, x_zero),
+                               less_zero(weights, make(SpreadOver{0}, {weights_zero, weights}))}),
+                  thresholds);
 }
 
-TensorType IntegerMatMul::infer(Value x, Value weights, Value x_zero, Value weights_zero) const {
-  return sums_type(product_shape(x.shape(), weights.shape()), x, weights, x_zero, weights_zero);
+TensorType IntegerMatMul::infer(Value x, Value weights, Value x_zero, Value weights_zero,
+                                Value thresholds) const {
+  return sums_type(product_shape(x.shape(), weights.shape()), x, weights, x_zero, weights_zero,
+                   thresholds);
 }
 
-Value IntegerMatMul::expand(Value x, Value weights, Value x_zero, Value weights_zero) const {
-  return make(MatMul{}, {less_zero(x, x_zero), less_zero(weights, weights_zero)});
+Value IntegerMatMul::expand(Value x, Value weights, Value x_zero, Value weights_zero,
+                            Value thresholds) const {
+  return compared(make(MatMul{}, {less_zero(x, x_zero), less_zero(weights, weights_zero)}),
+                  thresholds);
 }
 
 TensorType IntegerSum::infer(Value x) const {

@@ -32,17 +32,39 @@ struct Lookup {
   void evaluate(const Tensor& x, const Tensor& y) const;
 };
 
+/// The codes low, low + step, ...: `count` of them, or any code if that is 0.
+struct Levels {
+  Index low = 0;
+  Index step = 1;
+  Index count = 0;
+  BITMILL_ATTRIBUTES(low, step, count);
+
+  Index high() const { return low + step * (count - 1); }
+};
+
+/// What is known of a layer's operands. It decides the kernel, and never the result.
+struct LayerLevels {
+  Levels x;
+  Levels weights;
+  BITMILL_ATTRIBUTES(x, weights);
+};
+
 // The two integer layers give the exact int32 sums of (x - x_zero) * (weights - weights_zero).
 // `x` is uint8, and the weights are of either sign. The zero points are int32: one number for `x`,
 // and one for each filter or column of the weights. Padding holds x_zero.
+//
+// With `thresholds`, an int32 [2 + count, filters], they give codes: row 0, plus row 1 for each
+// further row that the sum reaches.
 
 struct IntegerConvolution {
   static constexpr std::string_view name = "IntegerConvolution";
   Convolution plain;
-  BITMILL_ATTRIBUTES(plain);
+  LayerLevels levels;
+  BITMILL_ATTRIBUTES(plain, levels);
 
-  TensorType infer(Value x, Value weights, Value x_zero, Value weights_zero) const;
-  Value expand(Value x, Value weights, Value x_zero, Value weights_zero) const;
+  TensorType infer(Value x, Value weights, Value x_zero, Value weights_zero,
+                   Value thresholds) const;
+  Value expand(Value x, Value weights, Value x_zero, Value weights_zero, Value thresholds) const;
   Index macs(std::span<const Value> inputs, const Shape& y) const {
     return plain.macs(inputs[0], inputs[1], y);
   }
@@ -50,9 +72,12 @@ struct IntegerConvolution {
 
 struct IntegerMatMul {
   static constexpr std::string_view name = "IntegerMatMul";
+  LayerLevels levels;
+  BITMILL_ATTRIBUTES(levels);
 
-  TensorType infer(Value x, Value weights, Value x_zero, Value weights_zero) const;
-  Value expand(Value x, Value weights, Value x_zero, Value weights_zero) const;
+  TensorType infer(Value x, Value weights, Value x_zero, Value weights_zero,
+                   Value thresholds) const;
+  Value expand(Value x, Value weights, Value x_zero, Value weights_zero, Value thresholds) const;
   Index macs(std::span<const Value> inputs, const Shape& y) const {
     return MatMul().macs(inputs[0], inputs[1], y);
   }
@@ -80,6 +105,10 @@ struct CompressedMatMul {
     return MatMul().macs(inputs[0], inputs[1], y);
   }
 };
+
+inline bool is_integer_layer(const Op& op) {
+  return op.as<IntegerConvolution>() != nullptr || op.as<IntegerMatMul>() != nullptr;
+}
 
 /// A typed code, as uint8.
 inline Value unsigned_code(Value x) { return x.dtype() == DType::i8 ? make(FlipSign{}, {x}) : x; }

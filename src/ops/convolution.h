@@ -68,6 +68,7 @@ struct Pool {
   /// A mean's divisor is the product of these counts over the axes.
   Index counted_taps(const Geometry& geometry, Index axis, Index output_index) const;
 
+  int picked_inputs() const { return reducer == Reducer::max ? 1 : 0; }
   std::string_view label() const {
     if (reducer == Reducer::sum) return "SumPool";
     return reducer == Reducer::max ? "MaxPool" : "AvgPool";

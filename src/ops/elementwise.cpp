@@ -107,12 +107,13 @@ struct Definition {
   std::string_view name;
   std::size_t arity;
   bool commutes;
+  fn::Trend trend;
   Overload (*overload)(DType);
 };
 
 template <class... F>
 constexpr auto define(fn::List<F...> /*functions*/) {
-  return std::array{Definition{F::name, F::arity, F::commutes, overload<F>}...};
+  return std::array{Definition{F::name, F::arity, F::commutes, F::trend, overload<F>}...};
 }
 
 constexpr auto kDefinitions = define(fn::All{});
@@ -146,6 +147,8 @@ bool Elementwise::is_vectorised(DType dtype) const {
     return ((op == of<F>()) || ...);
   }(*this, fn::VectorisedOnIntegers{});
 }
+
+fn::Trend Elementwise::trend() const { return kDefinitions[function].trend; }
 
 bool Elementwise::commutes() const { return kDefinitions[function].commutes; }
 

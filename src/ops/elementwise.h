@@ -23,6 +23,7 @@ struct Elementwise {
   bool is_vectorised(DType dtype) const;
   std::string_view label() const;
   bool commutes() const;
+  fn::Trend trend() const;
 
   TensorType infer(std::span<const Value> operands) const;
   void evaluate(std::span<const Tensor> tensors) const;

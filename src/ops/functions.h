@@ -31,8 +31,17 @@ enum class Domain {
   numbers_and_booleans
 };
 
+/// How the result moves as the first operand rises, and the others stay.
+enum class Trend {
+  none,
+  rising,
+  one_way,               ///< It rises if a second operand is positive, and never turns back.
+  rising_with_positive,  ///< Only if the second operand is not negative.
+};
+
 template <int Arity, Domain Takes = Domain::numbers>
 struct Function {
+  static constexpr Trend trend = Trend::none;
   static constexpr int arity = Arity;
   static constexpr Domain domain = Takes;
   static constexpr bool commutes = false;
@@ -56,6 +65,7 @@ bool divides_by_negation(T divisor) {
 
 struct Add : Commutative<> {
   static constexpr std::string_view name = "Add";
+  static constexpr Trend trend = Trend::rising;
   template <class V>
   static V apply(V a, V b) {
     return a + b;
@@ -64,6 +74,7 @@ struct Add : Commutative<> {
 
 struct Subtract : Function<2> {
   static constexpr std::string_view name = "Subtract";
+  static constexpr Trend trend = Trend::rising;
   template <class V>
   static V apply(V a, V b) {
     return a - b;
@@ -72,6 +83,7 @@ struct Subtract : Function<2> {
 
 struct Multiply : Commutative<> {
   static constexpr std::string_view name = "Multiply";
+  static constexpr Trend trend = Trend::one_way;
   template <class V>
   static V apply(V a, V b) {
     return a * b;
@@ -81,6 +93,7 @@ struct Multiply : Commutative<> {
 /// Integers round toward zero.
 struct Divide : Function<2> {
   static constexpr std::string_view name = "Divide";
+  static constexpr Trend trend = Trend::one_way;
   template <class V>
   static V apply(V a, V b) {
     if constexpr (std::is_integral_v<V>) {
@@ -131,6 +144,7 @@ struct Power : Function<2> {
 /// NaN if either is.
 struct Maximum : Commutative<> {
   static constexpr std::string_view name = "Maximum";
+  static constexpr Trend trend = Trend::rising;
   template <class V>
   static V apply(V a, V b) {
     return select(is_nan(a), a, larger(a, b));
@@ -139,6 +153,7 @@ struct Maximum : Commutative<> {
 
 struct Minimum : Commutative<> {
   static constexpr std::string_view name = "Minimum";
+  static constexpr Trend trend = Trend::rising;
   template <class V>
   static V apply(V a, V b) {
     return select(is_nan(a), a, smaller(a, b));
@@ -147,6 +162,7 @@ struct Minimum : Commutative<> {
 
 struct Clamp : Function<3> {
   static constexpr std::string_view name = "Clamp";
+  static constexpr Trend trend = Trend::rising;
   template <class V>
   static V apply(V x, V low, V high) {
     return smaller(high, larger(low, x));
@@ -155,6 +171,7 @@ struct Clamp : Function<3> {
 
 struct Negative : Function<1> {
   static constexpr std::string_view name = "Negative";
+  static constexpr Trend trend = Trend::one_way;
   template <class V>
   static V apply(V x) {
     return -x;
@@ -175,14 +192,26 @@ struct Abs : Function<1> {
 
 struct Sign : Function<1> {
   static constexpr std::string_view name = "Sign";
+  static constexpr Trend trend = Trend::rising;
   template <class V>
   static V apply(V x) {
     return select(V(0) < x, V(1), select(x < V(0), V(-1), x));
   }
 };
 
+/// 1 for x >= 0, and otherwise -1.
+struct Polarity : Function<1, Domain::floats> {
+  static constexpr std::string_view name = "Polarity";
+  static constexpr Trend trend = Trend::rising;
+  template <class V>
+  static V apply(V x) {
+    return select(x < V(0), V(-1), select(is_nan(x), V(-1), V(1)));
+  }
+};
+
 struct Floor : Function<1, Domain::floats> {
   static constexpr std::string_view name = "Floor";
+  static constexpr Trend trend = Trend::rising;
   template <class V>
   static V apply(V x) {
     return floor(x);
@@ -192,6 +221,7 @@ struct Floor : Function<1, Domain::floats> {
 /// Ties go to even.
 struct Round : Function<1, Domain::floats> {
   static constexpr std::string_view name = "Round";
+  static constexpr Trend trend = Trend::rising;
   template <class V>
   static V apply(V x) {
     return rint(x);
@@ -351,6 +381,7 @@ struct Elu : Function<2, Domain::floats> {
 
 struct PRelu : Function<2> {
   static constexpr std::string_view name = "PRelu";
+  static constexpr Trend trend = Trend::rising_with_positive;
   template <class V>
   static V apply(V x, V slope) {
     return select(x < V(0), V(x * slope), x);
@@ -359,6 +390,7 @@ struct PRelu : Function<2> {
 
 struct NanToZero : Function<1, Domain::floats> {
   static constexpr std::string_view name = "NanToZero";
+  static constexpr Trend trend = Trend::rising;
   template <class V>
   static V apply(V x) {
     return select(is_nan(x), V(0), x);
@@ -498,6 +530,7 @@ struct ShiftRight : Function<2, Domain::integers> {
 /// the type of x.
 struct Quantize : Function<2, Domain::words> {
   static constexpr std::string_view name = "Quantize";
+  static constexpr Trend trend = Trend::rising;
   template <class V>
   static auto apply(V x, V zero) {
     return as_byte(to_whole(smaller(larger(x, -zero), V(255) - zero)) + to_whole(zero));
@@ -558,9 +591,9 @@ struct List {
 using Linkable = List<Add, Subtract, Multiply, Divide, Maximum, Minimum, Clamp, Negative, Abs>;
 
 /// These have float32 vector forms, so they fuse into kernels. From Sqrt on, they are costly.
-using Vectorised = Linkable::With<Sign, Floor, Round, NanToZero, PRelu, LessMask, EqualMask, Blend,
-                                  Sqrt, Sin, Cos, Exp, Log, Log1p, Erf, Tanh, Gelu, TanhGelu,
-                                  Sigmoid, Swish, HardSwish, SoftPlus, Elu>;
+using Vectorised = Linkable::With<Sign, Polarity, Floor, Round, NanToZero, PRelu, LessMask,
+                                  EqualMask, Blend, Sqrt, Sin, Cos, Exp, Log, Log1p, Erf, Tanh,
+                                  Gelu, TanhGelu, Sigmoid, Swish, HardSwish, SoftPlus, Elu>;
 
 /// These have int32 vector forms. Quantize has one for float32 too.
 using VectorisedOnIntegers =

@@ -17,6 +17,7 @@ struct Gather {
   Index axis = 0;
   BITMILL_ATTRIBUTES(axis);
 
+  int picked_inputs() const { return 1; }
   TensorType infer(Value x, Value indices) const;
   void evaluate(const Tensor& x, const Tensor& indices, const Tensor& y) const;
 

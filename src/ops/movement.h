@@ -66,6 +66,7 @@ struct Concat {
   Index axis = 0;
   BITMILL_ATTRIBUTES(axis);
 
+  int picked_inputs() const { return -1; }
   TensorType infer(std::span<const Value> parts) const;
   void evaluate(std::span<const Tensor> tensors) const;
 };
@@ -82,6 +83,7 @@ struct Pad {
   /// Where the input lies within the result.
   Layout interior(Layout result) const;
 
+  int picked_inputs() const { return -1; }
   TensorType infer(Value x, Value fill) const;
   void evaluate(const Tensor& x, const Tensor& fill, const Tensor& y) const;
 };

@@ -168,10 +168,12 @@ void PlanBuilder::add_step(std::string_view kernel, Index tasks,
     step.origins.push_back(node->origin);
     step.macs += node->op.macs(node->inputs, node->types[0].shape);
   }
-  if (const Node* root = group_->root) {
-    step.root = root->op.label();
-    if (role_of(*root) == Role::root) step.precision = root->inputs[0].dtype();
-  }
+  const Node* root = group_->root;
+  if (root != nullptr) step.root = root->op.label();
+  const DType read =
+      root != nullptr && role_of(*root) == Role::root ? root->inputs[0].dtype() : step.output.dtype;
+  step.precision = precision_.empty() ? precision_name(read) : std::exchange(precision_, {});
+  step.note = std::exchange(note_, {});
   step.apart_because = to_string(group_->apart_because);
   std::ranges::sort(reads_);
   std::ranges::unique_copy(reads_, std::back_inserter(step.reads));
@@ -190,6 +192,7 @@ void PlanBuilder::add_helper(std::string_view kernel, const View& from, const Vi
        .run = std::move(run),
        .origins = {origin},
        .output = {to.dtype, to.shape()},
+       .precision = precision_name(to.dtype),
        .reads = from.buffer < 0 ? std::exchange(reads_, {}) : std::vector{from.buffer},
        .writes = {to.buffer}});
   std::erase(reads_, from.buffer);

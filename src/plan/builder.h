@@ -58,6 +58,11 @@ class PlanBuilder {
   /// Room for the next step in each thread's scratch memory. Returns its first byte.
   Index reserve_scratch(Index bytes);
 
+  /// For the report of the step that finishes the group. An empty precision is left to its types.
+  void describe_step(std::string precision, std::string note) {
+    precision_ = std::move(precision);
+    note_ = std::move(note);
+  }
   /// The step that finishes the group.
   void add_step(std::string_view kernel, Index tasks, std::function<void(const Frame&, Index)> run);
   /// A step that only prepares for it, and so has no operators of its own. Without `from`, it reads
@@ -95,6 +100,8 @@ class PlanBuilder {
   std::vector<int> reads_;  ///< Of the step that finishes the group.
   std::vector<int> writes_;
   std::unordered_map<int, std::size_t> writers_;  ///< For a buffer, its step.
+  std::string precision_;
+  std::string note_;
   Index time_ = 0;
   Index scratch_bytes_ = 0;
 };

@@ -177,6 +177,7 @@ Step merge(std::span<const Step> steps, Chain chain) {
     merged.origins.insert(merged.origins.end(), step.origins.begin(), step.origins.end());
     merged.viewers = step.viewers;
     merged.macs += step.macs;
+    if (!step.note.empty()) merged.note = step.note;
     if (step.macs > 0 || merged.root.empty()) {
       merged.root = step.root;
       merged.precision = step.precision;

@@ -78,7 +78,8 @@ struct Step {
   std::vector<OriginPtr> origins;
   TensorType output;
   Index macs = 0;
-  std::optional<DType> precision;  ///< If it has a root.
+  std::string precision;
+  std::string note;
 
   std::vector<OriginPtr> viewers;  ///< Of the views of its results, which take no step.
   std::string_view root;
@@ -105,5 +106,11 @@ struct Plan {
   Index arena_bytes = 0;
   Index scratch_bytes = 0;  ///< For each thread.
 };
+
+/// "f32", "bf16", "int32", and "int8" for codes of either sign.
+inline std::string precision_name(DType dtype) {
+  if (!is_float(dtype)) return std::string(to_string(dtype == DType::u8 ? DType::i8 : dtype));
+  return fmt::format("{}f{}", dtype == DType::bf16 ? "b" : "", 8 * size_of(dtype));
+}
 
 }  // namespace bitmill

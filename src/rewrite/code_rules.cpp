@@ -4,8 +4,10 @@
 #include "ops/codes.h"
 #include "ops/indexing.h"
 #include "ops/movement.h"
+#include "rewrite/levels.h"
 #include "rewrite/requantization.h"
 #include "rewrite/rule.h"
+#include "rewrite/thresholds.h"
 
 namespace bitmill {
 namespace {
@@ -99,20 +101,13 @@ bool is_rising(Value y) {
       !std::all_of(operands.begin() + 1, operands.end(), by_channel)) {
     return false;
   }
-  if (is<fn::Multiply>(y) || is<fn::Divide>(y)) return is_positive(operands[1]);
-  return is<fn::Add>(y) || is<fn::Subtract>(y) || is<fn::Clamp>(y) || is<fn::Quantize>(y);
+  const fn::Trend trend =
+      made_by<Elementwise>(y) == nullptr ? fn::Trend::none : made_by<Elementwise>(y)->trend();
+  return trend == fn::Trend::rising ||
+         (trend != fn::Trend::none && operands.size() == 2 && is_positive(operands[1]));
 }
 
-/// Its result's elements are some of those of its first inputs. Returns how many inputs those are.
-std::size_t picked_inputs(Value y) {
-  const Op& op = y.node().op;
-  if (op.as<Concat>() != nullptr || op.as<Pad>() != nullptr) return y.node().inputs.size();
-  const auto* pool = op.as<Pool>();
-  return op.is_view() || op.as<Gather>() != nullptr ||
-                 (pool != nullptr && pool->reducer == Reducer::max)
-             ? 1
-             : 0;
-}
+std::size_t picked_inputs(Value y) { return y.node().op.picked_inputs(y.node().inputs.size()); }
 
 /// The same operator on a function of its inputs.
 Value picked_from(Value y, auto&& function) {
@@ -198,12 +193,22 @@ Rules code_rules() {
   return {
       rule("cancel-sign-flips", any<FlipSign>(any<FlipSign>(x)), x),
       rule("sink-sign-flip", of_type(DType::i8), sink_flip),
+      rule("clamp-unsigned", clamp(any<FlipSign>(x), low, high),
+           [=](const Match& m) {
+             return m[x].dtype() == DType::u8
+                        ? flipped(clamp(m[x], flipped(m[low]), flipped(m[high])))
+                        : Value();
+           }),
+      rule("thresholds", of_type(DType::u8), skip_to_thresholds),
       rule("tabulate", of_type(DType::u8), tabulate),
       rule("pick-codes", either({any<Slice>(x), any<Pool>(x), any<Gather>(x, y)}), pick_codes),
       rule("quantize-early", to_code(x, zero), quantize_early),
       rule("drop-clamp-before-quantize", to_code(clamp(x, low, high), zero), to_code(x, zero))
           .when([=](const Match& m) { return spans_all_codes(m[low], m[high], m[zero]); }),
-      rule("fold-requantization", to_code(x, y), fold_requantization),
+      // A few levels are far apart, so a tie that moved would matter.
+      rule("fold-requantization", to_code(x, y), fold_requantization).when([](const Match& m) {
+        return levels_of(m.root()).count == 0;
+      }),
   };
 }
 

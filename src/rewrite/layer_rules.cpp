@@ -5,6 +5,7 @@
 #include "ops/movement.h"
 #include "ops/quantization.h"
 #include "ops/reduction.h"
+#include "rewrite/levels.h"
 #include "rewrite/quantized_form.h"
 #include "rewrite/rule.h"
 
@@ -48,11 +49,17 @@ Value integer_layer(Value y) {
       convolution != nullptr && convolution->groups == filters && right.shape()[1] == 1;
   if (!x || depth == 0 || x->zero.rank() > 0 || (x->scale.rank() > 0 && !is_depthwise)) return {};
 
-  const Value sums =
-      make(convolution != nullptr ? Op(IntegerConvolution{*convolution}) : Op(IntegerMatMul{}),
-           {unsigned_code(x->codes), weights->codes,
-            x->codes.dtype() == DType::i8 ? x->zero + 128 : x->zero,
-            broadcast(weights->zero, {filters})});
+  const LayerLevels levels{levels_of(x->codes), levels_of(weights->codes)};
+  // The bit kernels take both sides unsigned.
+  const bool flips =
+      weights->codes.dtype() == DType::i8 && levels.weights.count > 0 && levels.weights.count <= 3;
+  const Value sums = make(convolution != nullptr ? Op(IntegerConvolution{*convolution, levels})
+                                                 : Op(IntegerMatMul{levels}),
+                          {unsigned_code(x->codes),
+                           flips ? unsigned_code(weights->codes) : weights->codes,
+                           x->codes.dtype() == DType::i8 ? x->zero + 128 : x->zero,
+                           broadcast(flips ? weights->zero + 128 : weights->zero, {filters}),
+                           {}});
   if (y.dtype() == DType::i32) return sums;
   return convert(sums, DType::f32) *
          (convert(x->scale, DType::f32) * convert(weights->scale, DType::f32));
@@ -194,8 +201,7 @@ Rules layer_rules() {
   const Pattern scale = any_constant();
   const Pattern bias = any_constant();
   const Pattern sums = once(such_that([](Value value) {
-    return made_by<IntegerConvolution>(value) != nullptr ||
-           made_by<IntegerMatMul>(value) != nullptr;
+    return is_integer_layer(value.node().op) && value.dtype() == DType::i32;
   }));
   const Pattern joined = such_that([](Value value) { return made_by<Concat>(value) != nullptr; });
   const auto of_joined = any<Convolution>(joined, weights);

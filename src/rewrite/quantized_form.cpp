@@ -11,23 +11,6 @@ namespace {
 
 using Form = std::optional<QuantizedForm>;
 
-struct Making {
-  Op op;
-  Values inputs;
-};
-
-/// A folded constant is unfolded.
-Making making_of(Value value) {
-  if (!value.constant() || !value.constant()->recipe()) {
-    return {value.node().op, value.node().inputs};
-  }
-  Making making{value.constant()->recipe()->op, {}};
-  for (const ConstantPtr& input : value.constant()->recipe()->inputs) {
-    making.inputs.push_back(input ? value.graph().constant(input) : Value());
-  }
-  return making;
-}
-
 Spread spread_of(Value numbers, Index rank) {
   constexpr Index kMostCompared = 16384;
   Dims runs = Dims::filled(rank, 1);
@@ -145,7 +128,8 @@ class Finder {
   }
 
   Form computed(Elementwise function, Values operands, const Shape& shape) {
-    const bool scales = function == Elementwise::of<fn::Multiply>();
+    const bool divides = function == Elementwise::of<fn::Divide>();
+    const bool scales = divides || function == Elementwise::of<fn::Multiply>();
     const bool adds = function == Elementwise::of<fn::Add>();
     if (!scales && !adds && function != Elementwise::of<fn::Subtract>()) return {};
     const auto rank = [](Value x) { return std::pair(!x.constant(), x.size()); };
@@ -159,6 +143,7 @@ class Finder {
     if (!form || (scales && !is_float(operands[1].dtype()))) return {};
 
     Spread numbers = spread_of(operands[1], shape.size());
+    if (divides) numbers.numbers = 1 / numbers.numbers;
     if (scales) {
       form->scale =
           form->scale ? combined(form->scale, numbers, function_of<fn::Multiply>) : numbers;
@@ -259,6 +244,17 @@ bool has_integer_layers(const Graph& graph) {
     return (node->op.as<Convolution>() != nullptr || node->op.as<MatMul>() != nullptr) &&
            quantized_form(node->inputs[1]) && quantized_form(node->inputs[0]);
   });
+}
+
+Making making_of(Value value) {
+  if (!value.constant() || !value.constant()->recipe()) {
+    return {value.node().op, value.node().inputs};
+  }
+  Making making{value.constant()->recipe()->op, {}};
+  for (const ConstantPtr& input : value.constant()->recipe()->inputs) {
+    making.inputs.push_back(input ? value.graph().constant(input) : Value());
+  }
+  return making;
 }
 
 }  // namespace bitmill

@@ -28,6 +28,21 @@ std::vector<Tensor> pick(const std::vector<Tensor>& tensors,
   return picked;
 }
 
+/// The size of the batch, if each input is declared with a batch of one and given with that; or
+/// else 1.
+Index samples_in(const std::vector<TensorInfo>& declared, const NamedTensors& given) {
+  const auto first_extent = [](const Shape& shape) { return shape.empty() ? 0 : shape[0]; };
+  const Index count = given.empty() ? 1 : first_extent(given.begin()->second.shape());
+  const bool is_batch =
+      count > 1 &&
+      std::ranges::all_of(
+          given, [&](const auto& entry) { return first_extent(entry.second.shape()) == count; }) &&
+      std::ranges::all_of(declared, [&](const TensorInfo& input) {
+        return input.shape && first_extent(*input.shape) == 1;
+      });
+  return is_batch ? count : 1;
+}
+
 }  // namespace
 
 void check(const Options& options) {
@@ -55,9 +70,30 @@ Model::Impl::Impl(std::string name, ImportedModel model, const Options& options)
 
 std::vector<Tensor> Model::Impl::run(const SourcePtr& graph, const NamedTensors& named,
                                      const Records& records) {
-  return recollection.run(in_order(named), [&](std::vector<Tensor> inputs) {
-    return run_stages(graph, std::move(inputs), records);
-  });
+  const auto run_once = [&](const NamedTensors& sample) {
+    return recollection.run(in_order(sample), [&](std::vector<Tensor> inputs) {
+      return run_stages(graph, std::move(inputs), records);
+    });
+  };
+  const Index count =
+      imported.runs_by_sample && records.trace == nullptr ? samples_in(imported.inputs, named) : 1;
+  if (count == 1) return run_once(named);
+  std::vector<Tensor> outputs;
+  for (Index i = 0; i < count; ++i) {
+    NamedTensors sample;
+    for (const auto& [name, batch] : named)
+      sample.emplace(name, Tensor({batch.dtype(), batch.shape().with(0, 1)},
+                                  batch.raw() + i * (batch.type().bytes() / count)));
+    for (std::size_t k = 0; const Tensor& result : run_once(sample)) {
+      const Shape one = with_rank(result.shape(), 1);
+      const TensorType all{result.dtype(), one.with(0, one[0] * count)};
+      if (i == 0) outputs.emplace_back(all);
+      require(outputs[k].type() == all,
+              "the results of a batch differ in shape; run one sample at a time");
+      std::ranges::copy(result.bytes(), outputs[k++].raw() + i * result.type().bytes());
+    }
+  }
+  return outputs;
 }
 
 std::shared_ptr<const CompiledStage> Model::Impl::compile(const std::vector<TensorType>& types) {

@@ -11,7 +11,8 @@ void append_steps(const Plan& plan, const std::vector<double>& seconds, RunRepor
                      .root = std::string(step.root),
                      .kernel = step.kernel,
                      .device = "cpu",
-                     .precision = step.precision.value_or(step.output.dtype),
+                     .precision = step.precision,
+                     .note = step.note,
                      .output = step.output,
                      .apart_because = std::string(step.apart_because),
                      .macs = step.macs};
@@ -102,7 +103,7 @@ void append_call(const Sequel::Call& call, const TensorType& output, double seco
                           .nodes = {origin.name},
                           .kernel = "call",
                           .device = "cpu",
-                          .precision = output.dtype,
+                          .precision = precision_name(output.dtype),
                           .output = output,
                           .stored_bytes = output.bytes(),
                           .seconds = seconds});

@@ -8,11 +8,13 @@ import bitmill
 import numpy as np
 import onnx
 import onnxruntime
+from engines import load_qonnx
 from onnx import helper, numpy_helper
 
 onnxruntime.set_default_logger_severity(4)
 
 ISAS = ("scalar", "avx2", "avx2-vnni", "avx512")
+QONNX = "qonnx.custom_op.general"
 
 
 class Net:
@@ -73,7 +75,7 @@ class Net:
         opsets = [helper.make_opsetid("", self.opset)]
         opsets += [
             helper.make_opsetid(name, 1)
-            for name in {n.domain for n in self.nodes} & {"com.microsoft"}
+            for name in {n.domain for n in self.nodes} & {"com.microsoft", QONNX}
         ]
         model = helper.make_model(graph, opset_imports=opsets, ir_version=10)
         try:
@@ -100,6 +102,10 @@ def run_onnxruntime(path, feed):
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
     return onnxruntime.InferenceSession(path, options).run(None, feed)
+
+
+def run_qonnx(path, feed):
+    return load_qonnx(path)(feed)
 
 
 def assert_close(actual, expected, tolerance=2e-5, scale=0):

@@ -47,7 +47,7 @@ def vocabulary(root):
         for owner, body in re.findall(r"^struct (\w+)[^{;]*\{\n(.*?)^\};", text, re.S | re.M):
             for fields in re.findall(r"BITMILL_ATTRIBUTES\((.*?)\)", body, re.S):
                 names |= {f"{owner}.{field}" for field in re.findall(r"\w+", fields)}
-        for enum, body in re.findall(r"enum class (?!Domain)(\w+) \{(.*?)\}", text, re.S):
+        for enum, body in re.findall(r"enum class (?!Domain|Trend)(\w+) \{(.*?)\}", text, re.S):
             names |= {f"{enum}::{enumerator}" for enumerator in re.findall(r"\w+", body)}
     return names
 
@@ -80,13 +80,23 @@ def test_any_damage_is_refused(digits):
         bitmill.load(digits)
 
 
+def renaming(old, new):
+    def change(body):
+        (start,) = struct.unpack("<Q", body[-12:-4])
+        index = zlib.decompress(body[start:-20]).replace(old, new)
+        return body[:start] + zlib.compress(index) + body[-20:]
+
+    return change
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
         (lambda body: body[:-4] + struct.pack("<I", 2), "version 2, and needs a newer bitmill"),
-        (lambda body: body.replace(b"MoveAxis", b"MoveAxes"), "has no operator MoveAxes"),
-        (lambda body: body.replace(b"round_up", b"round_uq"), "an attribute that this version"),
+        (renaming(b"MoveAxis", b"MoveAxes"), "has no operator MoveAxes"),
+        (renaming(b"round_up", b"round_uq"), "an attribute that this version"),
         (lambda body: body[:-12] + struct.pack("<QI", 2**40, 1), "its index is malformed"),
+        (lambda body: body[:-20] + struct.pack("<Q", 2**60) + body[-12:], "index is malformed"),
     ],
 )
 def test_a_file_from_the_future_says_so(change, message, digits):

@@ -17,7 +17,7 @@ USES = {
     "cpu": ["plan"],
     "quantize": ["rewrite"],
     "runtime": ["formats", "quantize", "cpu"],
-    "cli": ["graph"],
+    "cli": ["ops"],
     "python": ["core"],
 }
 

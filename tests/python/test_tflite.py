@@ -116,9 +116,9 @@ def test_every_listed_operator_has_a_case(cli):
         build_graph(writer)
     codes = {code.builtinCode for writer in writers for code in writer.model.operatorCodes}
     names = {name for name, code in vars(schema.BuiltinOperator).items() if code in codes}
-    assert set(json.loads(cli("ops", "--json").stdout)["tflite"]) == names | {
-        case[0][0] for case in CASES
-    }
+    listed = set(json.loads(cli("ops", "--json").stdout)["tflite"])
+    larq = {"LceBconv2d", "LceBMaxPool2d", "LceDequantize", "LceQuantize"}  # In test_larq.py.
+    assert listed == names | larq | {case[0][0] for case in CASES}
 
 
 @pytest.mark.parametrize(

@@ -101,6 +101,7 @@ Value byte_convolve(Value x) {
   return make(Convolution{}, {x, byte_weights(x, {6, x.shape().back(), 2, 2})});
 }
 Value byte_linear(Value x) { return make(MatMul{}, {x, byte_weights(x, {5, 6})}); }
+Value few(Value x) { return to_code(clamp(x, 0, 3), 0); }
 Value flip(Value codes) { return make(FlipSign{}, {codes}); }
 Value rows_at(Value table, Value x, Index axis) {
   return make(Gather{axis}, {table, convert(positive(x), DType::i32)});
@@ -222,6 +223,9 @@ const Example kFiring[] = {
     {"compressed-gather", [](Value x) {
        return rows_at(byte_weights(x, {2, 3}) * weights(x, {2, 1}), x, 0); }},
     {"cancel-sign-flips", [](Value x) { return flip(flip(codes_of(x))); }},
+    {"clamp-unsigned", [](Value x) { return clamp(flip(codes_of(x)), -2, 1); }},
+    {"thresholds", [](Value x) { return few(byte_convolve(rounded(x)) * weights(x, {6}) + 1); }},
+    {"thresholds", [](Value x) { return few(byte_linear(rounded(x)) * 0 + weights(x, {6})); }},
     {"sink-sign-flip", [](Value x) { return pool(Reducer::max, framed(flip(codes_of(x)), -3)); }},
     {"tabulate", [](Value x) { return codes_of(swish(rounded(x))); }},
     {"tabulate", [](Value x) { return codes_of(rounded(x)); }},
@@ -387,6 +391,14 @@ const Example kHeldBack[] = {
        return make(MatMul{}, {x, byte_weights(x, {5, 6}) * weights(x, {5, 1})}); }},
     {"compressed-gather", [](Value x) { return rows_at(byte_weights(x, {2, 3}), x, 1); }},
     {"cancel-sign-flips", [](Value x) { return flip(codes_of(x)); }},
+    {"clamp-unsigned", [](Value x) { return clamp(convert(x * 9, DType::i8), -2, 1); }},
+    {"thresholds", [](Value x) { return codes_of(byte_linear(rounded(x))); }},
+    {"thresholds", [](Value x) { return few(absolute(byte_linear(rounded(x)))); }},
+    {"thresholds", [](Value x) { return few(byte_linear(rounded(x)) * weights(x, {4, 1})); }},
+    {"thresholds", [](Value x) { return few(byte_linear(rounded(x)) / 0); }},
+    {"thresholds", [](Value x) { return few(function_of<fn::PRelu>(byte_linear(rounded(x)), -1)); }},
+    {"thresholds", [](Value x) { return with_other_reader(byte_linear(rounded(x)), [](Value y) {
+       return convert(few(y), DType::f32); }); }},
     {"sink-sign-flip", [](Value x) { return pool(Reducer::sum, flip(codes_of(x))); }},
     {"tabulate", [](Value x) { return codes_of(rounded(x) * weights(x, {5})); }},
     {"tabulate", [](Value x) { return codes_of(rounded(x) * rounded(-x)); }},

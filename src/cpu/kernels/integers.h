@@ -35,6 +35,8 @@ inline Vec larger_bytes(Vec a, Vec b) {
 
 using CodeTable = const std::uint8_t*;
 
+inline Ints add_if_greater(Ints sum, Ints step, Ints a, Ints b) { return a > b ? sum + step : sum; }
+
 inline Ints add_pair_products(Ints sum, Ints a, Ints b) {
   return sum + static_cast<std::int16_t>(a) * static_cast<std::int16_t>(b) + (a >> 16) * (b >> 16);
 }
@@ -65,6 +67,11 @@ inline Ints operator<<(Ints x, Ints count) { return x.raw << count.raw; }
 inline Ints operator>>(Ints x, Ints count) { return x.raw >> count.raw; }
 inline Ints larger(Ints a, Ints b) { return hn::Max(a.raw, b.raw); }
 inline Ints smaller(Ints a, Ints b) { return hn::Min(a.raw, b.raw); }
+
+/// sum + step, where a > b.
+inline Ints add_if_greater(Ints sum, Ints step, Ints a, Ints b) {
+  return hn::IfThenElse(a.raw > b.raw, sum.raw + step.raw, sum.raw);
+}
 
 inline Vec to_real(Ints x) { return hn::ConvertTo(Floats(), x.raw); }
 inline Ints truncated(Vec x) { return hn::ConvertTo(Integers(), select(is_nan(x), 0.F, x).raw); }
@@ -327,5 +334,40 @@ Vec apply_to_lanes(auto... operands) {
     return as_lanes(F::apply(operands...));
   }
 }
+
+#if !defined(BITMILL_SCALAR) && (defined(__AVX512VBMI__) || HWY_TARGET == HWY_AVX2)
+using ByteVec = hn::Vec<hn::Repartition<std::uint8_t, Floats>>;
+
+/// One shuffle looks up bytes of so many bits.
+inline constexpr int kChunk = kLanes == 16 ? 6 : 4;
+
+inline ByteVec load_table(const std::uint8_t* from) {
+  const hn::Repartition<std::uint8_t, Floats> bytes;
+  return kChunk == 6 ? hn::LoadU(bytes, from) : hn::LoadDup128(bytes, from);
+}
+
+/// As one statement, like `add_pair_products`. The sum never saturates, but on Zen 5 the saturating
+/// add keeps off the shuffle units, which is worth 18%.
+inline ByteVec add_entries(ByteVec sum, ByteVec table, ByteVec indices) {
+  decltype(sum.raw) entries;
+#ifdef __AVX512VBMI__
+  asm("vpermb %2, %3, %1\n\tvpaddusb %1, %0, %0"
+      : "+v"(sum.raw), "=&v"(entries)
+      : "v"(table.raw), "v"(indices.raw));
+#else
+  asm("vpshufb %3, %2, %1\n\tvpaddusb %1, %0, %0"
+      : "+v"(sum.raw), "=&v"(entries)
+      : "v"(table.raw), "v"(indices.raw));
+#endif
+  return sum;
+}
+
+inline std::uint64_t bits_of(hn::Mask<hn::Repartition<std::uint8_t, Floats>> mask) {
+  std::uint64_t bits = 0;
+  hn::StoreMaskBits(hn::Repartition<std::uint8_t, Floats>(), mask,
+                    reinterpret_cast<std::uint8_t*>(&bits));
+  return bits;
+}
+#endif
 
 }  // namespace bitmill::cpu::BITMILL_TARGET

@@ -115,7 +115,30 @@ template <Rescaling::Form Form>
   }
 }
 
+/// So many thresholds stay in registers; 0 stands for any number.
+template <int Count>
+[[gnu::flatten, gnu::noinline]] void compare(const Requantization& shared) {
+  const Requantization job = shared;
+  requantize_with(job, {0, 0, 255}, [&](Index column) {
+    const auto row = [&, column](Index k) {
+      return as_ints(load(job.thresholds.data + k * job.thresholds.row_stride + column));
+    };
+    std::array<Ints, Count> below;
+    unroll<Count>([&](auto k) { below[k] = row(k + 2) - 1; });
+    return [&, row, below, first = row(0), step = row(1)](Ints x, auto... /*place*/) {
+      Ints code = first;
+      unroll<Count>([&](auto k) { code = add_if_greater(code, step, x, below[k]); });
+      for (Index k = 0; Count == 0 && k < job.threshold_count; ++k)
+        code = add_if_greater(code, step, x + 1, row(k + 2));
+      return code;
+    };
+  });
+}
+
 inline void requantize(const Requantization& job) {
+  if (job.threshold_count == 1) return compare<1>(job);
+  if (job.threshold_count == 3) return compare<3>(job);
+  if (job.threshold_count > 0) return compare<0>(job);
   unroll<static_cast<int>(Rescaling::Form::float64) + 1>([&](auto form) {
     if (static_cast<int>(job.first.form) == form)
       requantize_as<static_cast<Rescaling::Form>(form.value)>(job);

@@ -12,8 +12,9 @@ inline constexpr std::string_view kMagic =
     "BML\r\n\x1A\n";
 inline constexpr std::uint32_t kVersion = 1;
 
-/// The last bytes of a file of any version.
+/// The last bytes of a file. The last eight are the same in every version.
 struct Trailer {
+  std::uint64_t index_bytes;  ///< Once it is inflated.
   std::uint64_t index_offset;
   std::uint32_t version;
   std::uint32_t checksum;  ///< The CRC-32 of every byte before it.

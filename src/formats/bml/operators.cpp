@@ -14,6 +14,7 @@
 #include "ops/fixed_point.h"
 #include "ops/fourier.h"
 #include "ops/indexing.h"
+#include "ops/low_bit.h"
 #include "ops/movement.h"
 #include "ops/normalization.h"
 #include "ops/packing.h"
@@ -48,15 +49,15 @@ using Saved = fn::List<
     GroupedConvolution, If, IntegerConvolution, IntegerMatMul, IntegerSum, Invert, JoinLayers,
     JoinSequence, LinearAttention, LocalResponseNorm, Lookup, Loop, MakeSequence, MatMul,
     MelFilters, MixedPower, MoveAxis, MoveBoxes, MultiHeadAttention, MulticlassSuppression,
-    NonMaxSuppression, NonZero, Normalize, NormalizeFrom, OnAnyNumber, PackBits, Pad, PadBy, PartAt,
-    Patches, PlaceAxes, Pool, PoolIndices, PositionSensitivePool, Positions, PriorBoxes, Promote,
-    RandomUniform, Range, Recurrence, Recurrent, Reduce, ReduceOver, Reorg, Repeat, Resample,
-    Reshape, ReshapeTo, Resize, Reverse, ReverseAxes, RoiAlign, RoiPool, Roll, Rotary, RoundToGrid,
-    RoundToHalf, RunningLogSum, Scatter, ScatterElements, ScatterND, SearchSorted, Select,
-    SequenceAt, SequenceLength, ShapeOf, ShortTimeFourier, Slice, SliceBetween, Softmax,
-    SoftmaxAlong, Split, SplitToSequence, SpreadOver, Squeeze, StridedSlice, Tile, TileAnchors,
-    TopK, Transpose, TransposeMatrices, TransposedConvolution, Triangle, Unfold, UnpackBits,
-    Unsqueeze, YoloRegion, YuvToRgb>;
+    NonMaxSuppression, NonZero, Normalize, NormalizeFrom, OnAnyNumber, PackBits, PackSigns, Pad,
+    PadBy, PartAt, Patches, PlaceAxes, Pool, PoolIndices, PositionSensitivePool, Positions,
+    PriorBoxes, Promote, RandomUniform, Range, Recurrence, Recurrent, Reduce, ReduceOver, Reorg,
+    Repeat, Resample, Reshape, ReshapeTo, Resize, Reverse, ReverseAxes, RoiAlign, RoiPool, Roll,
+    Rotary, RoundToGrid, RoundToHalf, RunningLogSum, Scatter, ScatterElements, ScatterND,
+    SearchSorted, Select, SequenceAt, SequenceLength, ShapeOf, ShortTimeFourier, Slice,
+    SliceBetween, Softmax, SoftmaxAlong, Split, SplitToSequence, SpreadOver, Squeeze, StridedSlice,
+    Tile, TileAnchors, TopK, Transpose, TransposeMatrices, TransposedConvolution, Triangle, Unfold,
+    UnpackBits, UnpackSigns, Unsqueeze, YoloRegion, YuvToRgb>;
 
 struct Codec {
   const Op::Kind* kind;

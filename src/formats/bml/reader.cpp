@@ -21,7 +21,7 @@ std::uint32_t checksum_of(const File& file, Index length) {
   return checksum;
 }
 
-flexbuffers::Map checked_index(const File& file, std::string_view bytes) {
+std::vector<std::uint8_t> checked_index(const File& file, std::string_view bytes) {
   require(bytes.starts_with(kMagic), "it is not a .bml file");
   Trailer trailer{};
   const std::size_t end = bytes.size() - sizeof trailer;
@@ -35,13 +35,19 @@ flexbuffers::Map checked_index(const File& file, std::string_view bytes) {
         "the file has format version {}, and needs a newer bitmill; this one reads up to {}",
         trailer.version, kVersion);
   }
-  const auto* index = reinterpret_cast<const std::uint8_t*>(bytes.data()) +
-                      std::min<std::size_t>(trailer.index_offset, end);
+  constexpr std::uint64_t kMostInflation = 1032;  // Deflate's own limit.
+  const std::string_view deflated =
+      bytes.substr(0, end).substr(std::min<std::size_t>(trailer.index_offset, end));
+  uLongf size = std::min<std::uint64_t>(
+      {trailer.index_bytes, kMostInflation * deflated.size(), FLATBUFFERS_MAX_BUFFER_SIZE - 1});
+  std::vector<std::uint8_t> index(size);
   std::vector<std::uint8_t> visited;
-  require(trailer.index_offset < end && end - trailer.index_offset < FLATBUFFERS_MAX_BUFFER_SIZE &&
-              flexbuffers::VerifyBuffer(index, end - trailer.index_offset, &visited),
+  require(uncompress(index.data(), &size, reinterpret_cast<const Bytef*>(deflated.data()),
+                     deflated.size()) == Z_OK &&
+              size == trailer.index_bytes &&
+              flexbuffers::VerifyBuffer(index.data(), size, &visited),
           "the file is damaged: its index is malformed");
-  return flexbuffers::GetRoot(index, end - trailer.index_offset).AsMap();
+  return index;
 }
 
 class Reader {
@@ -55,6 +61,7 @@ class Reader {
     for_each_map(index["operator_counts"], [&](const flexbuffers::Map& entry) {
       model.operator_counts[field<std::string>(entry, "op")] = field<int>(entry, "count");
     });
+    model.runs_by_sample = index["runs_by_sample"].AsBool();
     std::size_t left = list_of(index["graphs"]).size();
     for_each_map(index["graphs"], [&](const flexbuffers::Map& graph) {
       model.source = read_graph(graph);
@@ -150,7 +157,7 @@ class Reader {
 ImportedModel import_model(const std::filesystem::path& path) {
   const auto file = std::make_shared<const File>(path);
   const File::Mapping mapping = file->map();
-  return Reader(file).read(checked_index(*file, mapping.bytes));
+  return Reader(file).read(flexbuffers::GetRoot(checked_index(*file, mapping.bytes)).AsMap());
 }
 
 }  // namespace bitmill::bml

@@ -4,9 +4,54 @@
 #include "core/memory.h"
 #include "formats/bml/attributes.h"
 #include "formats/bml/bml.h"
+#include "ops/codes.h"
+#include "ops/packing.h"
 
 namespace bitmill::bml {
 namespace {
+
+struct ByValue {
+  std::size_t operator()(const ConstantPtr& x) const { return x->hash(); }
+  bool operator()(const ConstantPtr& a, const ConstantPtr& b) const { return *a == *b; }
+};
+template <class T>
+using ConstantMap = std::unordered_map<ConstantPtr, T, ByValue, ByValue>;
+
+Index stored_bytes_behind(const Constant& constant) {
+  if (!constant.recipe()) return constant.type().bytes();
+  Index most = 0;
+  for (const ConstantPtr& input : constant.recipe()->inputs)
+    most = std::max(most, input ? stored_bytes_behind(*input) : 0);
+  return most;
+}
+
+/// The same elements, made from as few bytes as will do. Rules must still find the codes behind it.
+ConstantPtr shrunk(const ConstantPtr& constant) {
+  const TensorType& type = constant->type();
+  if (stored_bytes_behind(*constant) <= type.bytes() ||
+      (constant->is_from_codes() && !is_code(type.dtype)))
+    return constant;
+  const Tensor elements = own_copy(constant->load());
+  std::array<bool, 256> occurs{};
+  for (const std::byte byte : elements.bytes()) occurs[static_cast<int>(byte)] = true;
+  const auto count = std::ranges::count(occurs, true);
+  if (type.dtype != DType::u8 || count > 16) return Constant::of(elements);
+
+  Lookup to_ranks;
+  Lookup to_codes;
+  for (int code = 0, rank = 0; code < 256; ++code) {
+    if (!occurs[code]) continue;
+    std::fill(to_codes.table.begin() + rank, to_codes.table.end(), code);
+    to_ranks.table[code] = static_cast<std::uint8_t>(rank++);
+  }
+  to_ranks.evaluate(elements, elements);
+  const Packing packing{count <= 2 ? 1 : (count <= 4 ? 2 : 4)};
+  const Tensor packed({DType::u8, {packing.bytes_for(type.size())}});
+  PackBits{packing}.evaluate(elements, packed);
+  return Constant::fold(
+      to_codes, Constant::fold(UnpackBits{packing, type.shape}, {Constant::of(packed)}, {type}),
+      {type})[0];
+}
 
 /// Writes the tensors as it meets them, and the index after them.
 class Writer {
@@ -20,6 +65,7 @@ class Writer {
       fields_("inputs", model.inputs);
       fields_("outputs", model.outputs);
       fields_("memory", model.memory);
+      if (model.runs_by_sample) fields_("runs_by_sample", model.runs_by_sample);
       out_.Vector("operator_counts", [&] {
         for (const auto& entry : model.operator_counts) {
           out_.Map([&] {
@@ -34,8 +80,14 @@ class Writer {
     });
     out_.Finish();
 
-    Trailer trailer{align(), kVersion, 0};
-    append({reinterpret_cast<const char*>(out_.GetBuffer().data()), out_.GetBuffer().size()});
+    const std::vector<std::uint8_t>& index = out_.GetBuffer();
+    uLongf size = compressBound(index.size());
+    std::string deflated(size, '\0');
+    if (compress(reinterpret_cast<Bytef*>(deflated.data()), &size, index.data(), index.size()) !=
+        Z_OK)
+      throw std::bad_alloc();
+    Trailer trailer{index.size(), size_, kVersion, 0};
+    append({deflated.data(), size});
     append({reinterpret_cast<const char*>(&trailer), offsetof(Trailer, checksum)});
     trailer.checksum = checksum_;
     append({reinterpret_cast<const char*>(&trailer.checksum), sizeof trailer.checksum});
@@ -126,6 +178,8 @@ class Writer {
     if (const auto known = constants_.find(constant); known != constants_.end()) {
       return known->second;
     }
+    if (const ConstantPtr smaller = shrunk(constant); smaller != constant)
+      return constants_[constant] = write_constant(smaller);
     if (const auto& recipe = constant->recipe()) {
       std::vector<Index> inputs;
       for (const ConstantPtr& input : recipe->inputs) inputs.push_back(write_constant(input));
@@ -153,8 +207,8 @@ class Writer {
     return std::ranges::find(sources_, body.get()) - sources_.begin();
   };
   AttributeWriter fields_{out_, body_numbers_};
-  std::unordered_map<ConstantPtr, std::uint64_t> offsets_;
-  std::unordered_map<ConstantPtr, Index> constants_;  ///< Their numbers in the graph at hand.
+  ConstantMap<std::uint64_t> offsets_;
+  ConstantMap<Index> constants_;  ///< Their numbers in the graph at hand.
   Index value_count_ = 0;
 };
 

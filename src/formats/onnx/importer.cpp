@@ -1,6 +1,7 @@
 #include "formats/onnx/importer.h"
 
 #include "formats/onnx/graph_reader.h"
+#include "formats/onnx/operators.h"
 
 namespace bitmill::onnx {
 namespace {
@@ -17,6 +18,15 @@ TensorInfo to_info(const ValueInfoProto& proto) {
     }
   }
   return info;
+}
+
+/// That is how Brevitas gives fewer than eight bits in standard operators.
+bool clips_codes(const GraphProto& graph) {
+  std::string_view codes;
+  return std::ranges::any_of(graph.nodes, [&](const NodeProto& node) {
+    if (node.op_type == "QuantizeLinear" && !node.outputs.empty()) codes = node.outputs[0];
+    return node.op_type == "Clip" && !node.inputs.empty() && node.inputs[0] == codes;
+  });
 }
 
 }  // namespace
@@ -45,6 +55,10 @@ ImportedModel import_model(const std::filesystem::path& path) {
   reading.problems.throw_if_any();
   model.memory = memory.finish();
   model.operator_counts = std::move(reading.operator_counts);
+  model.runs_by_sample =
+      clips_codes(proto.graph) || std::ranges::any_of(model.operator_counts, [](const auto& entry) {
+        return is_qonnx(entry.first);
+      });
   return model;
 }
 

@@ -21,6 +21,7 @@ Translations network_operators();
 Translations control_operators();
 Translations quantized_operators();
 Translations microsoft_operators();
+Translations qonnx_operators();
 Translations image_operators();
 Translations recurrent_operators();
 Translations sequence_operators();
@@ -46,6 +47,8 @@ inline Value as_dtype_or_input(NodeReader& node, Value y) {
 
 /// Null if the operator is not supported. Outside the default domain, the name starts with its own.
 const Translation* find_translation(std::string_view op_type);
+
+bool is_qonnx(std::string_view op_type);
 
 std::vector<std::string> operator_names();
 

@@ -1,46 +1,13 @@
 #include "formats/onnx/proto.h"
 
-#include <protozero/pbf_reader.hpp>
-
 #include "core/check.h"
 #include "formats/operands.h"
+#include "formats/wire.h"
 
 namespace bitmill::onnx {
 namespace {
 
-using Reader = protozero::pbf_reader;
-using Wire = protozero::pbf_wire_type;
-
-// A field is known by its number and its wire type together; any other is skipped.
-constexpr auto varint(int number) { return protozero::tag_and_type(number, Wire::varint); }
-constexpr auto bytes(int number) { return protozero::tag_and_type(number, Wire::length_delimited); }
-constexpr auto fixed32(int number) { return protozero::tag_and_type(number, Wire::fixed32); }
-constexpr auto fixed64(int number) { return protozero::tag_and_type(number, Wire::fixed64); }
-
-std::string_view get_text(Reader& reader) {
-  const protozero::data_view view = reader.get_view();
-  return {view.data(), view.size()};
-}
-
-template <class T>
-void append(std::vector<T>& list, const auto& packed) {
-  for (const T value : packed) list.push_back(value);
-}
-
-/// The last field `number` of a message, which is itself a message.
-std::optional<Reader> find_message(Reader reader, protozero::pbf_tag_type number) {
-  std::optional<Reader> found;
-  while (reader.next(number, Wire::length_delimited)) found = reader.get_message();
-  return found;
-}
-
-std::string_view find_text(Reader reader, protozero::pbf_tag_type number) {
-  return reader.next(number, Wire::length_delimited) ? get_text(reader) : "";
-}
-
-Index find_integer(Reader reader, protozero::pbf_tag_type number, Index fallback) {
-  return reader.next(number, Wire::varint) ? reader.get_int64() : fallback;
-}
+using namespace wire;  // NOLINT(google-build-using-namespace): the notation of this file.
 
 // clang-format off
 TensorProto parse_tensor(Reader reader) {

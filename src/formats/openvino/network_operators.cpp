@@ -2,6 +2,7 @@
 #include "formats/openvino/operators.h"
 #include "ops/attention.h"
 #include "ops/convolution.h"
+#include "ops/low_bit.h"
 #include "ops/normalization.h"
 #include "ops/patches.h"
 #include "ops/product.h"
@@ -53,11 +54,12 @@ Value transposed_convolution(L layer) {
 Value binary_convolution(L layer) {
   layer.choice<bool>("mode", {{"xnor-popcount", true}});
   const Value x = layer.input();
-  const Value weights = as_type_of(layer.input(1), x) * 2 - 1;
+  const Value weights = bipolar(as_float(layer.input(1)) - 0.5);
   const float outside = layer.real("pad_value");
-  const Value signs = where(less(0, x), literal(x, 1 - outside), -1 - outside);
+  const Value signs = bipolar(as_float(less(0, x)) - 0.5) - outside;
   const Value y = make(Convolution{window_of(layer)}, {channels_last(signs), weights});
-  return channels_first(y + make(ReduceOver{Reducer::sum, false, 1}, {weights, {}}) * outside);
+  return as_type_of(
+      channels_first(y + make(ReduceOver{Reducer::sum, false, 1}, {weights, {}}) * outside), x);
 }
 
 Value deformable_convolution(L layer) {

@@ -1,5 +1,5 @@
 // TFLite's operators that turn a detector's scores into boxes.
-#include <flatbuffers/flexbuffers.h>
+#include "formats/tflite/custom_options.h"
 #include "formats/tflite/operators.h"
 #include "formats/tflite/quantized.h"
 #include "ops/suppression.h"
@@ -11,11 +11,7 @@ using N = const Node&;
 
 /// A box is (top, left, bottom, right), and an anchor is its centre and then its size.
 Values post_process(N node) {
-  const std::vector<std::uint8_t> bytes(node.custom_options.begin(),
-                                        node.custom_options.end());  // Aligned.
-  require(bytes.size() >= 3 && flexbuffers::VerifyBuffer(bytes.data(), bytes.size()),
-          "its options are damaged");
-  const flexbuffers::Map options = flexbuffers::GetRoot(bytes).AsMap();
+  const CustomOptions options(node);
   const auto pair = [&](const char* first, const char* second) {
     return node.graph().constant(
         Tensor::of<float>({2}, {options[first].AsFloat(), options[second].AsFloat()}));

@@ -276,6 +276,7 @@ ImportedModel import_model(const std::filesystem::path& path) {
   model.outputs = main.describe(kGraphOutputs);
   require(!model.outputs.empty(), "the model has no outputs");
   model.memory = memory.finish();
+  model.runs_by_sample = model.operator_counts.contains("LceBconv2d");
   return model;
 }
 

@@ -214,11 +214,7 @@ Value resize(N node) {
   constexpr bool kNearest = Filter == Resize::Filter::nearest;
   constexpr int kFirst = kNearest ? 0 : 2;
   if (!kNearest && !is_float(node.result().info.dtype)) return quantized_bilinear(node);
-  Resize op{Filter, Resize::Mapping::asymmetric, Resize::Rounding::down};
-  if (node.flag(kFirst + 1)) {
-    op.mapping = kNearest ? Resize::Mapping::tf_half_pixel : Resize::Mapping::half_pixel;
-  }
-  if (node.flag(kFirst)) op = {Filter, Resize::Mapping::align_corners, Resize::Rounding::half_up};
+  const Resize op = tensorflow_resize(Filter, node.flag(kFirst), node.flag(kFirst + 1));
   return make(op, {node.input(), {}, node.input(1), integers(node.input(), {1, 2}), {}});
 }
 

@@ -7,7 +7,7 @@ const Builtins& builtins() {
   static const Builtins kAll = [] {
     Builtins all;
     for (const auto family : {math_operators, tensor_operators, network_operators,
-                              detection_operators, control_operators}) {
+                              detection_operators, control_operators, larq_operators}) {
       std::ranges::copy(family(), std::back_inserter(all));
     }
     return all;

@@ -23,6 +23,7 @@ Builtins tensor_operators();
 Builtins network_operators();
 Builtins detection_operators();
 Builtins control_operators();
+Builtins larq_operators();
 
 /// Null if the operator is not supported.
 const Builtin* find_builtin(int code, std::string_view custom_name);

@@ -42,13 +42,18 @@ Value bounded(const Node& node, Value y, float low, float high) {
               {y, convert(scalar(node.graph(), result.zero_point()), result.info.dtype)});
 }
 
-Value activated(const Node& node, int field, Value y) {
+std::array<float, 2> activation_bounds(Index code) {
   constexpr float kAll = math::kInfinity;
   constexpr std::array<std::array<float, 2>, 4> kRanges{
       {{-kAll, kAll}, {0, kAll}, {-1, 1}, {0, 6}}};
-  const std::size_t code = node.options.number<std::uint8_t>(field);
-  if (code >= kRanges.size()) unsupported("fused activation {} is not supported", code);
-  return bounded(node, y, kRanges[code][0], kRanges[code][1]);
+  if (code < 0 || code >= std::ssize(kRanges))
+    unsupported("fused activation {} is not supported", code);
+  return kRanges[code];
+}
+
+Value activated(const Node& node, int field, Value y) {
+  const auto [low, high] = activation_bounds(node.options.number<std::uint8_t>(field));
+  return bounded(node, y, low, high);
 }
 
 Value all_terms(const Node& node) {

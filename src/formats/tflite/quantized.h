@@ -16,7 +16,9 @@ Value dequantized(const Node& node, std::size_t index);
 Value bounded(const Node& node, Value y, float low = -math::kInfinity,
               float high = math::kInfinity);
 
-/// The same for the bounds of the fused activation that option `field` names.
+std::array<float, 2> activation_bounds(Index code);
+
+/// `bounded`, by the bounds of the fused activation that option `field` names.
 Value activated(const Node& node, int field, Value y);
 
 /// `function` of the input. If that is quantized, it is a table of all its 256 values.

@@ -64,23 +64,8 @@ Values unpack(N node) {
   return layers;
 }
 
-/// A length of -1 takes all the rest.
-Value slice_operator(N node) {
-  const Value starts = as_index(node.input(1));
-  const Value lengths = as_index(node.input(2));
-  return make(SliceBetween{}, {node.input(),
-                               starts,
-                               where(less(lengths, 0), shape_of(node.input()), starts + lengths),
-                               {},
-                               {}});
-}
-
 Value strided_slice(N node) {
-  const auto mask = [&](int field) {
-    Dims bits = Dims::range(0, kMaxRank);
-    for (Index& bit : bits) bit = node.integer(field) >> bit & 1;
-    return bits;
-  };
+  const auto mask = [&](int field) { return mask_bits(node.integer(field)); };
   const Value ends = node.flag(5) ? node.input(1) + node.input(2) : node.input(2);
   return make(StridedSlice{mask(0), mask(1), mask(3), mask(4), mask(2)},
               {node.input(), node.input(1), ends, node.input(3)});
@@ -167,7 +152,8 @@ Builtins tensor_operators() {
       {"SELECT_V2", 123, [](N n) { return make(Select{}, n.inputs()); }, kQuantizedToo},
       {"SHAPE", 77, [](N n) { return convert(shape_of(n.input()), n.result().info.dtype); },
        kQuantizedToo},
-      {"SLICE", 65, slice_operator, kQuantizedToo},
+      {"SLICE", 65, [](N n) { return sliced_by_lengths(n.input(), n.input(1), n.input(2)); },
+       kQuantizedToo},
       {"SPACE_TO_BATCH_ND", 38, batch_shuffle<false>, kQuantizedToo},
       {"SPACE_TO_DEPTH", 26,
        [](N n) {
