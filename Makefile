@@ -26,6 +26,7 @@ bench: all $(BENCH_VENV)/installed $(BUILD)/larq
 	$(WITH_BUILD) $(BENCH_VENV)/bin/python bench/compare.py --no-memory $(BUILD)/models/*.int8.onnx \
 	  $(wildcard ../shared/corpus/tflite/*int8.tflite)
 	$(WITH_BUILD) $(BENCH_VENV)/bin/python bench/accuracy.py $(BUILD)/models
+	$(WITH_BUILD) $(BENCH_VENV)/bin/python bench/exact.py $(BUILD)/models
 	$(BENCH_VENV)/bin/python bench/export_low_bit.py $(BUILD)/low-bit
 	$(WITH_BUILD) $(BENCH_VENV)/bin/python bench/low_bit.py $(BUILD)/low-bit
 	BITMILL_ISA=avx2 $(WITH_BUILD) $(BENCH_VENV)/bin/python bench/low_bit.py $(BUILD)/low-bit
@@ -54,7 +55,8 @@ format: $(VENV)/installed
 setup:
 	@tools/install-packages g++ cmake ninja-build pkg-config libhwy-dev libprotozero-dev libfmt-dev \
 	  libcli11-dev nlohmann-json3-dev libturbojpeg0-dev libpng-dev libexif-dev libzip-dev \
-	  libyaml-cpp-dev libflatbuffers-dev libpugixml-dev zlib1g-dev graphviz libgtest-dev python3-dev python3-venv
+	  libyaml-cpp-dev libflatbuffers-dev libpugixml-dev zlib1g-dev graphviz nettle-dev \
+	  libgtest-dev python3-dev python3-venv
 
 command: setup
 	cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING

@@ -2,6 +2,8 @@
 calibrate on, and its model is scored on others, in its own runtime."""
 
 import argparse
+import io
+import itertools
 import logging
 import re
 import sys
@@ -39,7 +41,8 @@ def photos(mean: ArrayLike, deviation: ArrayLike) -> Iterator[tuple[NDArray[Any]
     with tarfile.open(CORPUS / "data/imagenet-sample.tar") as archive:
         for member in archive:
             if file := archive.extractfile(member):
-                image = (np.asarray(Image.open(file).convert("RGB")) / 255 - mean) / deviation
+                pixels = np.asarray(Image.open(io.BytesIO(file.read())).convert("RGB"))
+                image = (pixels / 255 - mean) / deviation
                 yield image, int(Path(member.name).name[:3])
 
 
@@ -85,8 +88,7 @@ def sentence_encoder() -> Task:
     )
 
 
-def tasks(folder: Path) -> Iterator[Task]:
-    yield sentence_encoder()
+def classifiers(folder: Path) -> Iterator[Task]:
     if not CORPUS.exists():
         print("skipped: the labelled pictures of the corpus are absent")
         return
@@ -137,7 +139,7 @@ def main() -> None:
 
     print_heading("Accuracy", "float", *quantizers)
     failed = False
-    for task in tasks(arguments.folder):
+    for task in itertools.chain([sentence_encoder()], classifiers(arguments.folder)):
         scores = [task.score(load_bitmill(task.path, 0))]
         for quantizer in quantizers.values():
             with tempfile.TemporaryDirectory() as folder:

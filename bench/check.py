@@ -1,6 +1,7 @@
 """Checks bitmill's answers on the benchmark set, which is too large for the tests."""
 
 import argparse
+import io
 import os
 import statistics
 import sys
@@ -72,7 +73,7 @@ def check_photos(path: Path) -> Iterator[Finding]:
     agreed = []
     with tarfile.open(PHOTOS) as archive:
         for file in filter(None, map(archive.extractfile, archive)):
-            pixels = np.asarray(Image.open(file).convert("RGB")) / 255
+            pixels = np.asarray(Image.open(io.BytesIO(file.read())).convert("RGB")) / 255
             image = (pixels - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
             inputs = {"image": image.transpose(2, 0, 1)[None].astype(np.float32, order="C")}
             agreed.append(len({run(inputs)[0].argmax() for run in runners}) == 1)

@@ -69,11 +69,13 @@ def load_litert(path: Path, threads: int) -> Runner:
 def load_qonnx(path: Path) -> Runner:
     """The package's executor needs every shape, and a domain for each of its operators."""
     import onnx
+    import onnxruntime
     from qonnx.core.modelwrapper import ModelWrapper
     from qonnx.core.onnx_exec import execute_onnx
     from qonnx.transformation.fold_constants import FoldConstants
     from qonnx.transformation.infer_shapes import InferShapes
 
+    onnxruntime.set_default_logger_severity(3)
     domain, proto = "qonnx.custom_op.general", onnx.load(path)
     for node in proto.graph.node:
         if node.op_type == "Quant":

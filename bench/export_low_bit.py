@@ -46,11 +46,11 @@ class Layers:
             return qnn.QuantIdentity(act_quant=SignedBinaryActPerTensorConst)
         return qnn.QuantReLU(bit_width=self.bits) if self.bits else nn.ReLU()
 
-    def head(self, channels: int) -> nn.Module:
+    def head(self, channels: int, classes: int = 1000) -> nn.Module:
         last = (
-            qnn.QuantLinear(channels, 1000, weight_bit_width=8)
+            qnn.QuantLinear(channels, classes, weight_bit_width=8)
             if self.bits
-            else nn.Linear(channels, 1000)
+            else nn.Linear(channels, classes)
         )
         return nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), last)
 

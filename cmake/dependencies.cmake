@@ -24,6 +24,7 @@ find_package(ZLIB REQUIRED)
 header_library(highway hwy/highway.h google/highway 1.0.3 .)
 header_library(flatbuffers flatbuffers/flatbuffers.h google/flatbuffers v2.0.8 include)
 target_compile_definitions(deps::flatbuffers INTERFACE FLATBUFFERS_LOCALE_INDEPENDENT=0)  # Or it needs its library.
+header_library(json nlohmann/json.hpp nlohmann/json v3.11.2 include)
 header_library(protozero protozero/pbf_reader.hpp mapbox/protozero v1.7.1 include)
 FetchContent_Declare(fmt
   URL https://github.com/fmtlib/fmt/archive/refs/tags/9.1.0.tar.gz
@@ -36,14 +37,14 @@ FetchContent_MakeAvailable(fmt pugixml)
 if(BITMILL_CLI)
   find_package(PkgConfig)
   if(PkgConfig_FOUND)
-    pkg_check_modules(codecs IMPORTED_TARGET GLOBAL libturbojpeg libpng libexif libzip yaml-cpp)
+    pkg_check_modules(codecs IMPORTED_TARGET GLOBAL
+      nettle libturbojpeg libpng libexif libzip yaml-cpp)
   endif()
   if(codecs_FOUND)
     header_library(cli11 CLI/CLI.hpp CLIUtils/CLI11 v2.1.2 include)
-    header_library(json nlohmann/json.hpp nlohmann/json v3.11.2 include)
   else()
     message(WARNING "The bitmill command is left out: it needs pkg-config, libturbojpeg, libpng, "
-                    "libexif, libzip and yaml-cpp. On Debian, `make setup` installs them.")
+                    "libexif, libzip, nettle and yaml-cpp. On Debian, `make setup` installs them.")
     set(BITMILL_CLI OFF)
   endif()
 endif()

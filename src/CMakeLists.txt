@@ -4,14 +4,14 @@ target_include_directories(bitmill_internal INTERFACE . ../include)
 target_link_libraries(bitmill_internal INTERFACE fmt::fmt)
 
 file(GLOB sources CONFIGURE_DEPENDS
-  core/*.cpp graph/*.cpp ops/*.cpp formats/*.cpp formats/*/*.cpp rewrite/*.cpp fuse/*.cpp
+  core/*.cpp graph/*.cpp ops/*.cpp cost/*.cpp formats/*.cpp formats/*/*.cpp rewrite/*.cpp fuse/*.cpp
   quantize/*.cpp plan/*.cpp cpu/*.cpp runtime/*.cpp)
 add_library(bitmill STATIC ${sources})
 add_library(bitmill::bitmill ALIAS bitmill)
 target_include_directories(bitmill PUBLIC ../include)
 target_compile_features(bitmill PUBLIC cxx_std_20)
-target_link_libraries(bitmill PRIVATE bitmill_internal deps::flatbuffers deps::protozero pugixml::pugixml
-  Threads::Threads ZLIB::ZLIB)
+target_link_libraries(bitmill PRIVATE bitmill_internal deps::flatbuffers deps::json deps::protozero
+  pugixml::pugixml Threads::Threads ZLIB::ZLIB)
 set_source_files_properties(runtime/model.cpp PROPERTIES
   COMPILE_DEFINITIONS BITMILL_VERSION="${PROJECT_VERSION}")
 
@@ -35,6 +35,14 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_kernels(avx512_vnni quads.cpp ${avx512} -mavx512vnni)
   add_kernels(avx2_bits bits.cpp ${avx2})
   add_kernels(avx512_bits bits.cpp ${avx512} -mavx512vbmi)
+endif()
+
+if(NOT SKBUILD)
+  add_library(cvm_runtime SHARED cvm_api/c_api.cpp)
+  set_target_properties(cvm_runtime PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
+  target_link_libraries(cvm_runtime PRIVATE bitmill bitmill_internal)
+  install(TARGETS cvm_runtime)
+  install(DIRECTORY ../include/cvm TYPE INCLUDE)
 endif()
 
 if(BITMILL_CLI)

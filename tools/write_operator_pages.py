@@ -7,7 +7,13 @@ import subprocess
 import sys
 from pathlib import Path
 
-TITLES = {"blueoil": "Blueoil", "onnx": "ONNX", "openvino": "OpenVINO IR", "tflite": "TFLite"}
+TITLES = {
+    "blueoil": "Blueoil",
+    "cvm": "CVM",
+    "onnx": "ONNX",
+    "openvino": "OpenVINO IR",
+    "tflite": "TFLite",
+}
 
 
 def page(title: str, names: list[str]) -> str:

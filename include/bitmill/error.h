@@ -12,6 +12,7 @@ class Error : public std::runtime_error {
   enum class Kind {
     invalid,      ///< The model or the input breaks its own format's rules.
     unsupported,  ///< It is well formed, but asks for something that bitmill lacks.
+    limit,        ///< It costs more, or needs more memory, than the options allow.
     system,       ///< A file or memory could not be had.
   };
 

@@ -3,9 +3,11 @@
 #include <filesystem>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "bitmill/cost.h"
 #include "bitmill/error.h"
 #include "bitmill/report.h"
 #include "bitmill/tensor.h"
@@ -24,6 +26,10 @@ struct Options {
   int max_plans = 32;
   /// Rewrite rules to leave out, from `rule_names()`.
   std::vector<std::string> disabled_rules;
+  /// The most `Cost::iops` of one run. With it, a model that has no finite cost is refused too.
+  std::optional<Index> max_cost;
+  /// The most bytes that one run may need for weights, the values between steps, and outputs.
+  std::optional<Index> max_memory;
 };
 
 using NamedTensors = std::map<std::string, Tensor, std::less<>>;
@@ -61,6 +67,13 @@ class Model {
 
   /// The steps for inputs of these types, in the order of `inputs()`, without running them.
   RunReport inspect(const std::vector<TensorType>& inputs) const;
+
+  /// The price of a run, without running. An input that is not named has its declared shape, with 1
+  /// for an open first extent.
+  Cost cost(const std::map<std::string, Shape>& shapes = {}) const;
+
+  /// What it was read from: the file that was named, and then those with its weights.
+  const std::vector<std::filesystem::path>& files() const;
 
   /// How many nodes of each operator the file has.
   const std::map<std::string, int>& operator_counts() const;

@@ -9,12 +9,13 @@
 namespace bitmill {
 
 struct QuantizeOptions {
+  /// "int8"; or "exact", for integers alone between the inputs and the outputs.
   std::string to = "int8";
   /// How the range of a layer's input is chosen: "mse" for the least error, or "minmax".
   std::string method = "mse";
-  /// The most `QuantizeReport::Output::error` that any output may have. Layers stay in float to
-  /// meet it.
-  double budget = 0.1;
+  /// The most `QuantizeReport::Output::error` that any output may have. For int8, layers stay in
+  /// float to meet it, and it is 0.1 by default. An exact model has none by default.
+  std::optional<double> budget;
   /// Moves the outliers of some channels into the weights, where that lowers the error.
   bool smooth = true;
   /// Takes out the mean error that rounding the weights makes.

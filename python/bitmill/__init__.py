@@ -21,9 +21,11 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
 __all__ = [
+    "Cost",
     "Error",
     "LayerReport",
     "Model",
+    "NodeCost",
     "QuantizeReport",
     "TensorInfo",
     "load",
@@ -60,6 +62,26 @@ class QuantizeReport:
     """The worst first."""
 
 
+@dataclass(frozen=True)
+class NodeCost:
+    name: str
+    op: str
+    iops: int
+    cvm_ops: int
+
+
+@dataclass(frozen=True)
+class Cost:
+    """The price of one run. The two totals are None if it is not finite."""
+
+    iops: int | None
+    """For each node, its weight in the table of operators times the size of its output."""
+    cvm_ops: int | None
+    """What CVM charges: its own weights, and 5 for each element of each tensor."""
+    nodes: list[NodeCost]
+    unbounded_because: str
+
+
 def _as_dict(inputs: Mapping[str, ArrayLike]) -> dict[str, ArrayLike]:
     if type(inputs) is dict:
         return inputs
@@ -70,6 +92,10 @@ def _as_dict(inputs: Mapping[str, ArrayLike]) -> dict[str, ArrayLike]:
 
 def _as_list(names: Iterable[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
+
+
+def _as_limit(number: float | None) -> int | None:
+    return None if number is None else int(min(number, 2**62))
 
 
 class Model:
@@ -96,6 +122,17 @@ class Model:
         """Runs the same graph as `run`, and returns every named tensor that is left in it."""
         return self._core.trace(_as_dict(inputs))
 
+    def cost(self, shapes: Mapping[str, Iterable[int]] | None = None) -> Cost:
+        """Prices a run, without running.
+
+        Args:
+            shapes: For inputs with open extents. An open first extent is otherwise 1.
+        """
+        lists = {name: list(shape) for name, shape in (shapes or {}).items()}
+        iops, cvm_ops, nodes, because = self._core.cost(lists)
+        totals = (None, None) if because else (iops, cvm_ops)
+        return Cost(*totals, [NodeCost(*node) for node in nodes], because)
+
     @property
     def tensor_names(self) -> list[str]:
         """What the nodes of the file's main graph compute."""
@@ -119,8 +156,10 @@ def load(
     *,
     max_plans: int = 32,
     disabled_rules: Iterable[str] = (),
+    max_cost: float | None = None,
+    max_memory: float | None = None,
 ) -> Model:
-    """Loads an .onnx, .tflite, .pb or .bml file, or the .xml file of OpenVINO IR.
+    """Loads an .onnx, .tflite, .pb or .bml file, the .xml file of OpenVINO IR, or a CVM folder.
 
     Args:
         threads: 0 means every CPU that this process may use.
@@ -128,11 +167,12 @@ def load(
         optimize: If false, every operator runs as it is, on the slow plain evaluator.
         max_plans: How many sets of input shapes keep their compiled plan.
         disabled_rules: Rewrite rules to leave out, from `rule_names()`.
+        max_cost: Refuse a run of more iops, and a model with no finite cost, before any work.
+        max_memory: The same for the bytes of its weights, the values between steps, and outputs.
     """
+    rules, cost, memory = _as_list(disabled_rules), _as_limit(max_cost), _as_limit(max_memory)
     return Model(
-        _core.load(
-            path, threads, device, precision, bool(optimize), max_plans, _as_list(disabled_rules)
-        )
+        _core.load(path, threads, device, precision, bool(optimize), max_plans, rules, cost, memory)
     )
 
 
@@ -148,18 +188,20 @@ def quantize(
     to: str = "int8",
     *,
     method: str = "mse",
-    budget: float = 0.1,
+    budget: float | None = None,
     smooth: bool = True,
     correct_bias: bool = True,
     threads: int = 0,
     progress: Callable[[str, int, int], object] = _show_progress,
 ) -> Model:
-    """Calibrates a float model, and returns its int8 form with a `report`.
+    """Calibrates a float model, and returns its quantized form with a `report`.
 
     Args:
         samples: Inputs as `run` takes them. They are read once, and wait in a temporary file.
+        to: "int8"; or "exact", for integers alone between the inputs and the outputs.
         method: How ranges are chosen: "mse" for the least error, or "minmax".
-        budget: The most error that an output may have. Layers stay in float to meet it.
+        budget: The most error that an output may have. For int8 it is 0.1 by default, and
+            layers stay in float to meet it.
         smooth: Move the outliers of some channels into the weights, where that lowers the error.
         correct_bias: Take out the mean error that rounding the weights makes.
         progress: Gets (task, done, total). By default it draws a bar on a terminal.

@@ -16,6 +16,9 @@ class Model:
         self, inputs: dict[str, ArrayLike], names: list[str] | None, /
     ) -> dict[str, NDArray[Any]]: ...
     def trace(self, inputs: dict[str, ArrayLike], /) -> dict[str, NDArray[Any]]: ...
+    def cost(
+        self, shapes: dict[str, list[int]], /
+    ) -> tuple[int, int, list[tuple[str, str, int, int]], str]: ...
     def tensor_names(self) -> list[str]: ...
     def save(self, path: str | os.PathLike[str], /) -> None: ...
     def reset_state(self) -> None: ...
@@ -28,6 +31,8 @@ def load(
     optimize: bool,
     max_plans: int,
     disabled_rules: list[str],
+    max_cost: int | None,
+    max_memory: int | None,
     /,
 ) -> Model: ...
 def quantize(
@@ -36,7 +41,7 @@ def quantize(
     progress: Callable[[str, int, int], object],
     to: str,
     method: str,
-    budget: float,
+    budget: float | None,
     smooth: bool,
     correct_bias: bool,
     threads: int,

@@ -33,6 +33,7 @@ struct Arguments {
   int top = 0;   ///< 0 leaves it to the output's shape.
   int runs = 0;  ///< 0 fills about a second.
   bool finds_meta = true;
+  bool digest = false;
   bool dump = false;
   bool profile = false;
   bool json = false;

@@ -28,19 +28,40 @@ Index total_macs(const RunReport& report) {
   return macs;
 }
 
-void print_as_json(const Model& model, const std::optional<RunReport>& report) {
+/// What depends on the input shapes.
+struct Findings {
+  RunReport report;
+  Cost cost;
+};
+
+Json to_json(const Findings& findings) {
+  const auto& [report, cost] = findings;
+  const bool is_finite = cost.unbounded_because.empty();
+  Json json{{"iops", is_finite ? Json(cost.iops) : Json()},
+            {"cvm_ops", is_finite ? Json(cost.cvm_ops) : Json()},
+            {"unbounded_because", cost.unbounded_because},
+            {"macs", total_macs(report)},
+            {"weight_bytes", report.weight_bytes},
+            {"arena_bytes", report.arena_bytes},
+            {"nodes", Json::array()}};
+  for (const auto& [name, op, iops, cvm_ops] : cost.nodes) {
+    json["nodes"].push_back({{"name", name}, {"op", op}, {"iops", iops}, {"cvm_ops", cvm_ops}});
+  }
+  return json;
+}
+
+void print_as_json(const Model& model, const std::optional<Findings>& findings) {
+  const RunReport* report = findings ? &findings->report : nullptr;
   Json json = {{"inputs", to_json(model.inputs())},
                {"outputs", to_json(model.outputs())},
                {"operators", model.operator_counts()},
-               {"complete", report && report->complete},
-               {"rules", report ? Json(report->rules) : Json::object()},
+               {"complete", findings && report->complete},
+               {"rules", findings ? Json(report->rules) : Json::object()},
                {"steps", Json::array()},
                {"cost", nullptr}};
-  if (report) {
+  if (findings) {
     for (const StepReport& step : report->steps) json["steps"].push_back(cli::to_json(step));
-    json["cost"] = {{"macs", total_macs(*report)},
-                    {"weight_bytes", report->weight_bytes},
-                    {"arena_bytes", report->arena_bytes}};
+    json["cost"] = to_json(*findings);
   }
   print_json(json);
 }
@@ -81,16 +102,38 @@ void print_steps(const RunReport& report) {
     fmt::print("      later steps have shapes that depend on the inputs' values\n");
   }
   fmt::print("\nrules      {}\n", listed(report.rules));
-  fmt::print("cost       {}MAC, {}B of weights, {}B between steps\n",
+  fmt::print("work       {}MAC, {}B of weights, {}B between steps\n",
              with_prefix(total_macs(report)), with_prefix(report.weight_bytes),
              with_prefix(report.arena_bytes));
 }
 
+void print_cost(Cost cost) {
+  constexpr std::size_t kNodesShown = 10;
+  fmt::print("cost       {}\n", summary_of(cost));
+  if (!cost.unbounded_because.empty()) return;
+  std::ranges::stable_sort(cost.nodes, std::greater(), &Cost::Node::iops);
+  for (const auto& [name, op, iops, cvm_ops] :
+       std::span(cost.nodes).first(std::min(cost.nodes.size(), kNodesShown))) {
+    fmt::print(
+        "{:>15.1f}%  {:>14}  {} ({})\n",
+        100.0 * static_cast<double>(iops) / static_cast<double>(std::max<Index>(cost.iops, 1)),
+        iops, printable(name), printable(op));
+  }
+}
+
 /// Empty if the input shapes are open.
-std::optional<RunReport> report_of(const Model& model, const Arguments& arguments) {
-  if (!arguments.inputs.empty()) return model.profile(choose_inputs(model, arguments));
+std::optional<Findings> examine(const Model& model, const Arguments& arguments) {
+  std::map<std::string, Shape> shapes;
+  if (!arguments.inputs.empty()) {
+    const NamedTensors inputs = choose_inputs(model, arguments);
+    for (const auto& [name, tensor] : inputs) shapes[name] = tensor.shape();
+    return Findings{model.profile(inputs), model.cost(shapes)};
+  }
   const auto types = input_types(model, arguments.shapes);
-  return types ? std::optional(model.inspect(*types)) : std::nullopt;
+  if (!types) return std::nullopt;
+  for (std::size_t i = 0; i < types->size(); ++i)
+    shapes[model.inputs()[i].name] = (*types)[i].shape;
+  return Findings{model.inspect(*types), model.cost(shapes)};
 }
 
 void write_page(const Model& model, const Arguments& arguments) {
@@ -108,8 +151,8 @@ void write_page(const Model& model, const Arguments& arguments) {
 void inspect(const Arguments& arguments) {
   const Model model = Model::load(arguments.model, arguments.options);
   if (!arguments.page.empty()) return write_page(model, arguments);
-  const std::optional<RunReport> report = report_of(model, arguments);
-  if (arguments.json) return print_as_json(model, report);
+  const std::optional<Findings> findings = examine(model, arguments);
+  if (arguments.json) return print_as_json(model, findings);
 
   for (const TensorInfo& input : model.inputs()) {
     fmt::print("input      {}  {}\n", printable(input.name), describe_type(input));
@@ -118,8 +161,9 @@ void inspect(const Arguments& arguments) {
     fmt::print("output     {}  {}\n", printable(output.name), describe_type(output));
   }
   fmt::print("operators  {}\n", listed(model.operator_counts()));
-  if (report) {
-    print_steps(*report);
+  if (findings) {
+    print_steps(findings->report);
+    print_cost(findings->cost);
   } else {
     fmt::print(stderr, "The steps depend on the input shapes: give --shape to see them.\n");
   }

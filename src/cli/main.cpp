@@ -22,8 +22,9 @@ CLI::App& add_command(CLI::App& app, const char* name, const char* summary,
 
 void add_model(CLI::App& command, Arguments& arguments) {
   command
-      .add_option("model", arguments.model,
-                  "An .onnx, .tflite, .pb or .bml file, or the .xml file of OpenVINO IR")
+      .add_option(
+          "model", arguments.model,
+          "An .onnx, .tflite, .pb or .bml file, the .xml file of OpenVINO IR, or a CVM folder")
       ->required();
 }
 
@@ -57,6 +58,18 @@ void add_model_options(CLI::App& command, Arguments& arguments) {
       .add_option("--precision", arguments.options.precision,
                   "f16 rounds what convolutions and products multiply")
       ->check(CLI::IsMember({"f32", "f16"}));
+  command
+      .add_option_function<long double>(
+          "--max-cost",
+          [&](long double iops) {
+            arguments.options.max_cost = static_cast<Index>(std::min(iops, 0x1p62L));
+          },
+          "Refuse a model that costs more iops, such as 5e9")
+      ->check(CLI::NonNegativeNumber);
+  command
+      .add_option("--max-memory", arguments.options.max_memory,
+                  "Refuse a model that needs more, such as 512MiB")
+      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""));
 }
 
 void add_shape_option(CLI::App& command, Arguments& arguments) {
@@ -90,16 +103,17 @@ CLI::App& add_quantize(CLI::App& app, Arguments& arguments) {
                   "Pictures, .npy files, folders of those, or .npz files with stacked samples")
       ->required();
   add_saved_model(command, arguments);
-  command.add_option("--to", options.to, "Default: int8")->check(CLI::IsMember({"int8"}));
+  command.add_option("--to", options.to, "Default: int8. An exact model has no floats inside")
+      ->check(CLI::IsMember({"int8", "exact"}));
   command
       .add_option("--method", options.method,
                   "How ranges are chosen; default: mse, for the least error")
       ->check(CLI::IsMember({"mse", "minmax"}));
   command
       .add_option("--budget", options.budget,
-                  "The most relative error of an output; layers stay in float to meet it")
-      ->check(CLI::NonNegativeNumber)
-      ->capture_default_str();
+                  "The most relative error of an output; for int8, layers stay in float to meet "
+                  "it, and the default is 0.1")
+      ->check(CLI::NonNegativeNumber);
   command.add_flag("!--no-smooth", options.smooth, "Leave outlier channels where they are");
   command.add_flag("!--no-correct-bias", options.correct_bias,
                    "Leave the mean error of the rounded weights");
@@ -122,6 +136,8 @@ void define(CLI::App& app, Arguments& arguments) {
                             ->allow_extra_args(false);
   run.add_flag("--dump", arguments.dump, "Give every named tensor that optimising leaves")
       ->excludes(tensor);
+  run.add_flag("--digest", arguments.digest,
+               "Print the SHA-256 of the model, the input and the output, and the cost");
   add_pixel_options(run, arguments);
   run.add_option("--labels", arguments.labels, "A text file with one class name on each line");
   CLI::Option* meta = run.add_option("--meta", arguments.meta,

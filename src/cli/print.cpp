@@ -18,6 +18,12 @@ void print_json(const Json& json) {
   fmt::print("{}\n", json.dump(2, ' ', false, Json::error_handler_t::replace));
 }
 
+std::string summary_of(const Cost& cost) {
+  return cost.unbounded_because.empty()
+             ? fmt::format("{} iops, {} cvm_ops", cost.iops, cost.cvm_ops)
+             : "not finite: " + printable(cost.unbounded_because);
+}
+
 Json to_json(const StepReport& step) {
   const Shape& shape = step.output.shape;
   return {{"ops", step.ops},

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "bitmill/cost.h"
 #include "bitmill/report.h"
 
 namespace bitmill::cli {
@@ -15,6 +16,9 @@ using Json = nlohmann::ordered_json;
 std::string printable(std::string_view text);
 
 void print_json(const Json& json);
+
+/// "123 iops, 456 cvm_ops", or why there is no such figure.
+std::string summary_of(const Cost& cost);
 
 Json to_json(const StepReport& step);
 

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "cli/commands.h"
+#include "cli/digest.h"
 #include "cli/inputs.h"
 #include "cli/meta.h"
 #include "cli/npy.h"
@@ -147,10 +148,13 @@ void run(const Arguments& arguments) {
 
   for (const std::vector<std::string>& files : runs) {
     model.reset_state();
-    Trace outputs = compute(model, read_inputs(model.inputs(), files, pixels), arguments);
+    const NamedTensors inputs = read_inputs(model.inputs(), files, pixels);
+    Trace outputs = compute(model, inputs, arguments);
     if (post_processes) outputs = post_process(*meta, outputs);
     if (runs.size() > 1) fmt::print("{}:\n", printable(files[0]));
-    print_outputs(outputs, arguments, labels, post_processes && meta->finds_boxes());
+    arguments.digest
+        ? print_digest(model, inputs, outputs)
+        : print_outputs(outputs, arguments, labels, post_processes && meta->finds_boxes());
     if (arguments.output.empty()) continue;
     within(arguments.output, [&] {
       write_npz(arguments.output, {outputs.begin(), outputs.end()});

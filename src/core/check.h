@@ -28,6 +28,11 @@ template <class... Args>
 }
 
 template <class... Args>
+[[noreturn]] void over_limit(fmt::format_string<const Args&...> format, const Args&... args) {
+  throw_error(Error::Kind::limit, format, fmt::make_format_args(args...));
+}
+
+template <class... Args>
 void require(bool condition, fmt::format_string<const Args&...> format, const Args&... args) {
   if (!condition) throw_error(Error::Kind::invalid, format, fmt::make_format_args(args...));
 }

@@ -25,6 +25,7 @@ class File {
   File(const File&) = delete;
   File& operator=(const File&) = delete;
 
+  const std::filesystem::path& path() const { return path_; }
   Index size() const { return version_.size; }
 
   Mapping map() const;

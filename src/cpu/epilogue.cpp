@@ -78,7 +78,7 @@ class Epilogue::Compiler {
 
   int add_slot(Value value, const View& view) {
     epilogue_.slots_.push_back({view.buffer, view.layout.broadcast_to(lowering_.group.shape()),
-                                false, is_code(view.dtype)});
+                                false, size_of(view.dtype)});
     return slot_of_[value.id()] = static_cast<int>(epilogue_.slots_.size()) - 1;
   }
 
@@ -119,7 +119,7 @@ class Epilogue::Compiler {
     constexpr Index kLeastFloats = Index{1} << 19;
     for (int i = 0; const Slot& slot : epilogue_.slots_) {
       const bool streams = slot.buffer >= 0 && slot.buffer != epilogue_.target_ &&
-                           !slot.has_codes && slot.rows.is_dense() &&
+                           slot.bytes == kWordBytes && slot.rows.is_dense() &&
                            slot.rows.shape.product() >= kLeastFloats;
       if (streams && epilogue_.streams_.size() < Streams().starts.size()) {
         epilogue_.streams_.push_back(i);
@@ -263,8 +263,7 @@ void Epilogue::run_piece(const Frame& frame, Interval rows, Interval columns,
       return std::pair(handed.at(rows.begin, columns.begin), handed.row_stride);
     }
     const Index offset = slot.rows.offset_of(rows.begin) + (slot.repeats ? 0 : columns.begin);
-    return std::pair(reinterpret_cast<float*>(frame.buffers[slot.buffer] +
-                                              offset * (slot.has_codes ? 1 : kWordBytes)),
+    return std::pair(reinterpret_cast<float*>(frame.buffers[slot.buffer] + offset * slot.bytes),
                      slot.rows.strides.back());
   };
   Streams ahead;
@@ -317,8 +316,7 @@ void Epilogue::run(std::span<const Instruction> series, std::span<Operand> opera
     for (int k = 1; k < instruction.arity; ++k) link.others[k - 1] = *next++;
   }
   kernels_->run_series({operands[0], links.data(), count, out, ahead,
-                        slots_[series[0].operands[0]].has_codes,
-                        slots_[series.back().result].has_codes});
+                        slots_[series[0].operands[0]].bytes, slots_[series.back().result].bytes});
 }
 
 namespace {

@@ -69,9 +69,9 @@ class Epilogue {
     static constexpr int kHanded = -2;
 
     int buffer = kTemporary;
-    Layout rows;             ///< Where each row starts. For a temporary, only the offset counts.
-    bool repeats = false;    ///< It is the same along a row.
-    bool has_codes = false;  ///< Its elements are bytes. Those of a temporary are always words.
+    Layout rows;               ///< Where each row starts. For a temporary, only the offset counts.
+    bool repeats = false;      ///< It is the same along a row.
+    Index bytes = kWordBytes;  ///< Of an element. Those of a temporary are always words.
   };
   struct Instruction {
     lanes::Function function;

@@ -17,7 +17,9 @@ class Finishing::Taker {
   }
 
   DType dtype() const { return head_.dtype(); }
-  bool ends_in_codes() const { return !nodes_.empty() && is_code(nodes_.back()->types[0].dtype); }
+  bool ends_in_codes() const {
+    return !nodes_.empty() && size_of(nodes_.back()->types[0].dtype) < kWordBytes;
+  }
 
   View take_bias() {
     return take_addend([&](Value x) { return x.size() == columns() && is_by_column(x); });
@@ -147,9 +149,9 @@ class Finishing::Taker {
       stage.factors = words_of(operands_[1]);
       stage.offsets = words_of(operands_[2]);
     } else if (take(Convert{DType::f32}, always) == nullptr) {
-      form = Form::fixed_point;
       stage.factors = take_constant<fn::MultiplyHigh>();
       stage.offsets = take_constant<fn::RoundingShift>();
+      form = stage.offsets.empty() ? Form::multiplied : Form::fixed_point;
     } else {
       stage.factors = take_constant<fn::Multiply>();
       take_codes(stage);
@@ -171,8 +173,8 @@ class Finishing::Taker {
     stage.rescaling.zero = code(0);
     stage.rescaling.low = code(low);
     stage.rescaling.high = code(high);
-    if (form < Form::fixed_point && !(is_tame(stage.factors) && is_tame(stage.offsets) &&
-                                      is_tame({stage.rescaling.addend_factor}))) {
+    if (form < Form::multiplied && !(is_tame(stage.factors) && is_tame(stage.offsets) &&
+                                     is_tame({stage.rescaling.addend_factor}))) {
       return std::nullopt;
     }
     return stage;

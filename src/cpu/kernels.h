@@ -141,8 +141,8 @@ struct Series {
   Index count;
   Tile out;
   Streams ahead;
-  bool reads_codes = false;  ///< `first` has bytes for elements.
-  bool writes_codes = false;
+  Index first_bytes = kWordBytes;  ///< Of an element: 1, 2 or 4.
+  Index out_bytes = kWordBytes;
 };
 
 struct SoftmaxOptions {
@@ -164,6 +164,7 @@ struct Rescaling {
     scaled,       ///< y = x * factor
     shifted,      ///< y = x * factor + offset
     with_addend,  ///< y = x * factor + addend * addend_factor + offset
+    multiplied,   ///< y = MultiplyHigh(x, factor)
     fixed_point,  ///< y = RoundingShift(MultiplyHigh(x, factor), offset)
     float64,      ///< y = MultiplyByFloat64(x, factor, offset)
   };
@@ -319,6 +320,7 @@ struct Kernels {
   void (*normalize)(const Operand& x, const Tile& out, float epsilon, bool centre);
   /// out[r] = the reduction of row r, which has `length` elements. A mean is left undivided.
   void (*reduce_rows)(Reducer, const float* x, Index length, float* out, Index rows);
+  void (*reduce_integer_rows)(Reducer, const float* x, Index length, float* out, Index rows);
   /// The int32 sum of each column.
   void (*sum_codes)(const std::uint8_t* x, Index row_stride, Index rows, Index columns, float* out);
   /// Row r of `out` is the sum over t of weights[r][t] * row sources[r][t] of `x`.

@@ -14,7 +14,8 @@ Function look_up(int function, bool is_float, fn::List<F...> /*all*/) {
 
 Function conversion(DType from, DType to) {
   if (is_code(to)) return kFunction<LowByte>;
-  if (from == to) return kFunction<Keep>;
+  if (from == DType::i16) return kFunction<ExtendHalf>;
+  if (from == to || to == DType::i16) return kFunction<Keep>;
   if (from == DType::f32) return kFunction<Truncate>;
   if (from == DType::i8) return to == DType::f32 ? kFunction<SignedToFloat> : kFunction<ExtendSign>;
   return to == DType::f32 ? kFunction<ToFloat> : kFunction<Keep>;

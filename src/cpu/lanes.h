@@ -1,5 +1,5 @@
 // The elementwise functions that kernels have. Each maps lanes of 32 bits, which hold a float32, an
-// int32, or the eight bits of a code with zeros above them.
+// int32, or the bits of a code or an int16 with zeros above them.
 #pragma once
 
 #include "graph/graph.h"
@@ -30,6 +30,9 @@ struct FlipSign : Conversion {
 struct ExtendSign : Conversion {
   static auto apply(auto x) { return (x ^ 128) - 128; }
 };
+struct ExtendHalf : Conversion {
+  static auto apply(auto x) { return x << 16 >> 16; }
+};
 struct ToFloat : Conversion {
   static auto apply(auto x) {
     using math::to_real;
@@ -46,12 +49,14 @@ struct Truncate : fn::Function<1> {
   }
 };
 
-/// These run in a series, in registers. Only a series reads and writes codes.
+/// These run in a series, in registers. Only a series reads and writes narrow elements.
 using Linked =
     fn::Linkable::With<fn::Quantize, Truncate, OnIntegers<fn::Add>, OnIntegers<fn::Subtract>,
                        OnIntegers<fn::Multiply>, OnIntegers<fn::Clamp>, OnIntegers<fn::Quantize>,
-                       OnIntegers<fn::MultiplyHigh>, OnIntegers<fn::RoundingShift>, Lookup, Keep,
-                       LowByte, FlipSign, ExtendSign, ToFloat, SignedToFloat>;
+                       OnIntegers<fn::Maximum>, OnIntegers<fn::Minimum>, OnIntegers<fn::BitwiseAnd>,
+                       OnIntegers<fn::ShiftRight>, OnIntegers<fn::MultiplyHigh>,
+                       OnIntegers<fn::RoundingShift>, Lookup, Keep, LowByte, FlipSign, ExtendSign,
+                       ExtendHalf, ToFloat, SignedToFloat>;
 
 /// The value so far may be the second operand of these. The others commute, or take it first.
 template <class F>

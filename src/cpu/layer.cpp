@@ -62,7 +62,7 @@ View Layer::packed(const Lowering& lowering, const std::string& name, Index floa
   }
   const View codes = plan.dense_rows(weights);
   const View zeros = plan.dense(lowering.input(3));
-  const View target = plan.temporary({DType::f32, {floats}});
+  const View target = plan.temporary({DType::u8, {floats * kWordBytes}});
   plan.add_helper("pack", codes, target, tasks, [=](const Frame& frame, Index task) {
     pack(frame.start<std::uint8_t>(codes.buffer), codes.layout, frame.at<std::int32_t>(zeros),
          frame.at(target), task);

@@ -32,11 +32,14 @@ constexpr Index kBlockLength = 2048;
 constexpr Index kRoomFloats = 4096;
 
 /// Reduces each block of the middle axis of [outer, extent, inner], giving [outer, blocks, inner].
-/// A task takes some blocks, or some columns of one. A mean is left undivided.
+/// A task takes some blocks, or some columns of one. A mean is left undivided. For int32,
+/// `inner` must be 1.
 class BlockReduction {
  public:
   BlockReduction(const Lowering& lowering, Reducer reducer, Feed feed, const Shape& shape)
       : kernels_(&lowering.kernels),
+        reduce_rows_(lowering.input(0).dtype() == DType::i32 ? kernels_->reduce_integer_rows
+                                                             : kernels_->reduce_rows),
         reducer_(reducer),
         feed_(std::move(feed)),
         split_(shape, 1),
@@ -59,9 +62,9 @@ class BlockReduction {
       for (Index first = units.begin, most = kRoomFloats / split_.extent; first < units.end;
            first += most) {
         const Interval rows{first, std::min(first + most, units.end)};
-        kernels_->reduce_rows(
-            reducer_, feed_.fetch(frame, split_.extent, rows, {0, split_.extent}, room).data,
-            split_.extent, out + first, rows.size());
+        reduce_rows_(reducer_,
+                     feed_.fetch(frame, split_.extent, rows, {0, split_.extent}, room).data,
+                     split_.extent, out + first, rows.size());
       }
       return units;
     }
@@ -75,7 +78,7 @@ class BlockReduction {
       const Index column = unit % strips_ * width_;
 
       if (split_.inner == 1) {
-        kernels_->reduce_rows(reducer_, feed_.fetch(frame, rows, room), rows.size(), out + unit, 1);
+        reduce_rows_(reducer_, feed_.fetch(frame, rows, room), rows.size(), out + unit, 1);
       } else {
         const Tile partials{frame.scratch_at(partials_), width_, kPartials,
                             std::min(width_, split_.inner - column)};
@@ -113,6 +116,7 @@ class BlockReduction {
   }
 
   const Kernels* kernels_;
+  decltype(Kernels::reduce_rows) reduce_rows_;
   Reducer reducer_;
   Feed feed_;
   AxisSplit split_;
@@ -160,7 +164,7 @@ void lower_reduce(const Lowering& lowering) {
   const Reduce& op = *lowering.group.root->op.as<Reduce>();
   BlockReduction reduction = first_reduction(lowering, op);
   while (reduction.result_shape()[1] > 1) {
-    const View blocks = plan.temporary({DType::f32, reduction.result_shape()});
+    const View blocks = plan.temporary({lowering.input(0).dtype(), reduction.result_shape()});
     plan.add_helper("reduce", {}, blocks, reduction.tasks(), [=](const Frame& frame, Index task) {
       reduction.run(frame, task, frame.at(blocks));
     });

@@ -5,6 +5,9 @@
 namespace bitmill {
 namespace {
 
+/// Codes, or else int16.
+bool is_narrow(DType dtype) { return is_code(dtype) || dtype == DType::i16; }
+
 /// Groups run in the order of their numbers. A node may join only the last of those that it reads,
 /// whose turn comes after all its other inputs are ready. A group that nothing has read yet may be
 /// put off, and so become part of a later one. Neither move can make a cycle.
@@ -38,12 +41,13 @@ class Fuser {
 
   /// How many operators lead from codes to this one; or 0 if it does not widen them for one reader.
   int length_of_widening(Node& node) const {
-    if (role_of(node) != Role::simple || is_code(node.types[0].dtype) || uses_[node.result()] > 1) {
+    if (role_of(node) != Role::simple || is_narrow(node.types[0].dtype) ||
+        uses_[node.result()] > 1) {
       return 0;
     }
     int length = 0;
     for (const Value input : node.inputs) {
-      if (put_off_[input] > 0 || is_code(input.dtype())) {
+      if (put_off_[input] > 0 || is_narrow(input.dtype())) {
         length = std::max(length, put_off_[input] + 1);
       } else if (!input.constant() && input.size() > 1) {
         return 0;
@@ -72,7 +76,7 @@ class Fuser {
         place(input.node(), is_fed ? kApart : earliest);
       }
     }
-    const bool reads_codes = is_code(node.inputs[0].dtype());
+    const bool reads_codes = is_narrow(node.inputs[0].dtype());
     const std::size_t number_read =
         std::max(last_group_read(node), earliest == kApart ? 0 : earliest);
     std::size_t number = earliest == kApart && reads_codes ? 0 : number_read;

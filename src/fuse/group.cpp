@@ -22,6 +22,7 @@ bool is_closed(const Group& group) { return role_of(group.first()) == Role::unfu
 /// Between the types that a lane of 32 bits holds. Floats become codes by Quantize instead.
 bool fits_lanes(DType from, DType to) {
   const auto is_word = [](DType dtype) { return dtype == DType::f32 || dtype == DType::i32; };
+  if (from == DType::i16 || to == DType::i16) return from == DType::i32 || to == DType::i32;
   return is_code(to) ? from == DType::i32 : is_word(to) && (is_word(from) || is_code(from));
 }
 
@@ -50,6 +51,12 @@ bool is_kernel_work(const Node& node) {
     return false;
   }
   const DType dtype = node.inputs[0].dtype();
+  if (dtype == DType::i32) {
+    const auto* reduce = node.op.as<Reduce>();
+    if (reduce == nullptr) return is_one_of<Concat, Pad, Gather>(node.op);
+    return reduce->reducer != Reducer::mean &&
+           reduce->axes[0] + reduce->axes.size() == node.inputs[0].rank();
+  }
   if (!is_code(dtype)) return dtype == DType::f32 && node.types[0].dtype == DType::f32;
   if (const auto* pool = node.op.as<Pool>()) {
     return dtype == DType::u8 && pool->reducer == Reducer::max;

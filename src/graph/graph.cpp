@@ -186,4 +186,15 @@ std::vector<std::string> output_taps(Graph& graph) {
   return names;
 }
 
+Making making_of(Value value) {
+  if (!value.constant() || !value.constant()->recipe()) {
+    return {value.node().op, value.node().inputs};
+  }
+  Making making{value.constant()->recipe()->op, {}};
+  for (const ConstantPtr& input : value.constant()->recipe()->inputs) {
+    making.inputs.push_back(input ? value.graph().constant(input) : Value());
+  }
+  return making;
+}
+
 }  // namespace bitmill

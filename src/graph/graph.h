@@ -122,6 +122,14 @@ const T* made_by(Value value) {
   return value.node().op.as<T>();
 }
 
+struct Making {
+  Op op;
+  Values inputs;
+};
+
+/// What makes `value`. A folded constant is unfolded.
+Making making_of(Value value);
+
 /// Adds an operator with one result to the graph of its first input.
 Value make(const Op& op, Values inputs);
 

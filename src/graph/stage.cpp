@@ -118,9 +118,15 @@ Values instantiate(const Graph& body, std::span<const Value> arguments, Graph& t
   return copier.copies_of(outputs);
 }
 
-Stage specialise(const Source& source, std::span<const Tensor> inputs) {
-  Stage stage{std::make_unique<Graph>(), std::nullopt};
-  Graph& graph = *stage.graph;
+Source as_source(const Graph& graph) {
+  Source source;
+  Graph& copy = *source.graph;
+  while (copy.inputs().size() < graph.inputs().size()) copy.input();
+  copy.outputs = instantiate(graph, copy.inputs(), copy);
+  return source;
+}
+
+Values arguments_for(const Source& source, std::span<const Tensor> inputs, Graph& graph) {
   Values arguments;
   for (const Tensor& input : inputs) {
     Value argument = graph.input(input.type());
@@ -128,7 +134,13 @@ Stage specialise(const Source& source, std::span<const Tensor> inputs) {
     if (input.size() == 0) argument = graph.constant(Tensor(input.type()));
     arguments.push_back(argument);
   }
-  graph.outputs = instantiate(*source.graph, arguments, graph);
+  return arguments;
+}
+
+Stage specialise(const Source& source, std::span<const Tensor> inputs) {
+  Stage stage{std::make_unique<Graph>(), std::nullopt};
+  Graph& graph = *stage.graph;
+  graph.outputs = instantiate(*source.graph, arguments_for(source, inputs, graph), graph);
   if (!std::ranges::all_of(graph.outputs, &Value::is_typed)) stage.sequel = Splitter(graph).split();
   return stage;
 }

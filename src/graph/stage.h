@@ -41,9 +41,15 @@ struct Stage {
   std::optional<Sequel> sequel;
 };
 
+/// Typed inputs of `graph` for those of `source`; or constants, where their values decide shapes.
+Values arguments_for(const Source& source, std::span<const Tensor> inputs, Graph& graph);
+
 /// Specialises `source` to the types of `inputs`, and to the values that decide shapes.
 /// No other element of `inputs` is read.
 Stage specialise(const Source& source, std::span<const Tensor> inputs);
+
+/// A typed graph as a source. It takes only the types that it has now.
+Source as_source(const Graph& graph);
 
 /// Repeats `body` in `target` with `arguments` for its inputs, and returns the copies of `outputs`.
 /// Those of `taps` that they depend on become the target's.

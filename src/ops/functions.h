@@ -54,6 +54,12 @@ struct Commutative : Function<2, Takes> {
 
 using Activation = Function<1, Domain::floats>;
 
+/// An integer, or a vector of them.
+template <class V>
+inline constexpr bool kIsWhole = requires(V x) {
+  x& x;
+};
+
 /// Throws on an integer zero. True for an integer -1, by which hardware cannot always divide.
 template <class T>
 bool divides_by_negation(T divisor) {
@@ -147,7 +153,11 @@ struct Maximum : Commutative<> {
   static constexpr Trend trend = Trend::rising;
   template <class V>
   static V apply(V a, V b) {
-    return select(is_nan(a), a, larger(a, b));
+    if constexpr (kIsWhole<V>) {
+      return larger(a, b);
+    } else {
+      return select(is_nan(a), a, larger(a, b));
+    }
   }
 };
 
@@ -156,7 +166,11 @@ struct Minimum : Commutative<> {
   static constexpr Trend trend = Trend::rising;
   template <class V>
   static V apply(V a, V b) {
-    return select(is_nan(a), a, smaller(a, b));
+    if constexpr (kIsWhole<V>) {
+      return smaller(a, b);
+    } else {
+      return select(is_nan(a), a, smaller(a, b));
+    }
   }
 };
 
@@ -519,8 +533,23 @@ struct ShiftRight : Function<2, Domain::integers> {
   static constexpr std::string_view name = "ShiftRight";
   template <class T>
   static T apply(T x, T count) {
-    if (static_cast<std::uint64_t>(count) < 8 * sizeof x) return x >> count;
-    return x < 0 ? -1 : 0;
+    if constexpr (std::is_integral_v<T>) {
+      if (static_cast<std::uint64_t>(count) >= 8 * sizeof x) return x < 0 ? -1 : 0;
+    }
+    return x >> count;
+  }
+};
+
+/// The square root, rounded down; 0 for a negative number.
+struct WholeRoot : Function<1, Domain::integers> {
+  static constexpr std::string_view name = "WholeRoot";
+  template <class T>
+  static T apply(T x) {
+    std::uint64_t root = 0;
+    for (std::uint64_t bit = std::uint64_t{1} << 31; x > 0 && bit > 0; bit /= 2) {
+      if ((root + bit) * (root + bit) <= static_cast<std::uint64_t>(x)) root += bit;
+    }
+    return static_cast<T>(root);
   }
 };
 
@@ -588,20 +617,22 @@ struct List {
 };
 
 /// These take less time than it does to store their result and load it again.
-using Linkable = List<Add, Subtract, Multiply, Divide, Maximum, Minimum, Clamp, Negative, Abs>;
+using Linkable = List<Add, Subtract, Multiply, Divide, Maximum, Minimum, Clamp, Negative, Abs,
+                      Polarity, NanToZero>;
 
 /// These have float32 vector forms, so they fuse into kernels. From Sqrt on, they are costly.
-using Vectorised = Linkable::With<Sign, Polarity, Floor, Round, NanToZero, PRelu, LessMask,
-                                  EqualMask, Blend, Sqrt, Sin, Cos, Exp, Log, Log1p, Erf, Tanh,
-                                  Gelu, TanhGelu, Sigmoid, Swish, HardSwish, SoftPlus, Elu>;
+using Vectorised =
+    Linkable::With<Sign, Floor, Round, PRelu, LessMask, EqualMask, Blend, Sqrt, Sin, Cos, Exp, Log,
+                   Log1p, Erf, Tanh, Gelu, TanhGelu, Sigmoid, Swish, HardSwish, SoftPlus, Elu>;
 
 /// These have int32 vector forms. Quantize has one for float32 too.
 using VectorisedOnIntegers =
-    List<Add, Subtract, Multiply, Clamp, Quantize, MultiplyHigh, RoundingShift, MultiplyByFloat64>;
+    List<Add, Subtract, Multiply, Maximum, Minimum, Clamp, BitwiseAnd, ShiftRight, Quantize,
+         MultiplyHigh, RoundingShift, MultiplyByFloat64>;
 
 using All = Vectorised::With<Mod, FloorMod, Power, Tan, Asin, Acos, Atan, Sinh, Cosh, Asinh, Acosh,
                              Atanh, Expm1, BitwiseAnd, BitwiseOr, BitwiseXor, BitwiseNot, ShiftLeft,
-                             ShiftRight, Equal, Less, LessEqual, IsNaN, And, Or, Not, Quantize,
-                             MultiplyHigh, RoundingShift, MultiplyByFloat64>;
+                             ShiftRight, WholeRoot, Equal, Less, LessEqual, IsNaN, And, Or, Not,
+                             Quantize, MultiplyHigh, RoundingShift, MultiplyByFloat64>;
 
 }  // namespace bitmill::fn

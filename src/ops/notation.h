@@ -65,6 +65,7 @@ inline constexpr auto minimum = function_of<fn::Minimum>;
 inline constexpr auto nan_to_zero = function_of<fn::NanToZero>;
 inline constexpr auto power = function_of<fn::Power>;
 inline constexpr auto to_code = function_of<fn::Quantize>;
+inline constexpr auto shift_right = function_of<fn::ShiftRight>;
 inline constexpr auto sigmoid = function_of<fn::Sigmoid>;
 inline constexpr auto softplus = function_of<fn::SoftPlus>;
 inline constexpr auto square_root = function_of<fn::Sqrt>;

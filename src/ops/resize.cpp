@@ -172,7 +172,7 @@ Value Resample::expand(Value x, Value sources, Value weights) const {
   const Value factors =
       reshape(convert(weights, x.dtype()), weights.shape() + Shape::filled(x.rank() - axis - 1, 1));
   return reshape(reduce(Reducer::sum, taps * factors, {axis + 1}),
-                 infer(x, sources, weights).shape);
+                 x.shape().with(axis, sources.shape()[0]));
 }
 
 Value Resize::expand(Value x, Value scales, Value sizes, Value axes, Value region) const {

@@ -4,6 +4,7 @@
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/string.h>
 
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/vector.h>
 #include "bitmill/quantize.h"
 #include "core/check.h"
@@ -108,9 +109,11 @@ nb::list to_python(const std::vector<TensorInfo>& tensors) {
 
 Model load(const std::filesystem::path& path, int threads, const std::string& device,
            const std::string& precision, bool optimize, int max_plans,
-           const std::vector<std::string>& disabled_rules) {
+           const std::vector<std::string>& disabled_rules, std::optional<Index> max_cost,
+           std::optional<Index> max_memory) {
   const nb::gil_scoped_release unlocked;
-  return Model::load(path, {threads, device, precision, optimize, max_plans, disabled_rules});
+  return Model::load(path, {threads, device, precision, optimize, max_plans, disabled_rules,
+                            max_cost, max_memory});
 }
 
 NamedTensors inputs_from_python(const nb::dict& arrays) {
@@ -157,6 +160,20 @@ nb::dict trace(const Model& model, const nb::dict& arrays) {
   return results;
 }
 
+nb::tuple cost(const Model& model, const nb::dict& given) {
+  std::map<std::string, Shape> shapes;
+  for (const auto& [name, shape] : given) {
+    const auto extents = nb::cast<std::vector<Index>>(shape);
+    shapes[name_from_python(name)] = {extents.begin(), extents.end()};
+  }
+  const Cost cost = without_lock([&] { return model.cost(shapes); });
+  nb::list nodes;
+  for (const auto& [name, op, iops, cvm_ops] : cost.nodes) {
+    nodes.append(nb::make_tuple(to_python(name), to_python(op), iops, cvm_ops));
+  }
+  return nb::make_tuple(cost.iops, cost.cvm_ops, nodes, to_python(cost.unbounded_because));
+}
+
 nb::list tensor_names(const Model& model) {
   nb::list names;
   for (const std::string& name : model.tensor_names()) names.append(to_python(name));
@@ -166,8 +183,8 @@ nb::list tensor_names(const Model& model) {
 /// `next` returns a dict, or None at the end. Returns the model and the fields of its report.
 nb::tuple quantize_model(const std::filesystem::path& path, const nb::callable& next,
                          const nb::callable& progress, const std::string& to,
-                         const std::string& method, double budget, bool smooth, bool correct_bias,
-                         int threads) {
+                         const std::string& method, std::optional<double> budget, bool smooth,
+                         bool correct_bias, int threads) {
   const Samples samples = [&]() -> std::optional<NamedTensors> {
     const nb::gil_scoped_acquire locked;
     const nb::object sample = next();
@@ -213,11 +230,13 @@ void define(nb::module_& module) {
       .def("outputs", [](const Model& model) { return to_python(model.outputs()); })
       .def("run", run, nb::arg(), nb::arg().none())
       .def("trace", trace)
+      .def("cost", cost)
       .def("save", &Model::save, nb::call_guard<nb::gil_scoped_release>())
       .def("tensor_names", tensor_names)
       .def("reset_state", &Model::reset_state, nb::call_guard<nb::gil_scoped_release>());
-  module.def("load", load);
-  module.def("quantize", quantize_model);
+  const auto any = nb::arg();
+  module.def("load", load, any, any, any, any, any, any, any, nb::arg().none(), nb::arg().none());
+  module.def("quantize", quantize_model, any, any, any, any, any, nb::arg().none(), any, any, any);
   module.def("rule_names", rule_names);
   module.def("version", version);
 }

@@ -5,6 +5,7 @@
 #include "core/arithmetic.h"
 #include "graph/convert.h"
 #include "quantize/calibrator.h"
+#include "quantize/exact.h"
 
 namespace bitmill {
 namespace {
@@ -15,6 +16,7 @@ constexpr Index kHeldBackOneIn = 4;
 constexpr Index kMostToJudge = 64;
 /// The error of a single site is measured on fewer.
 constexpr Index kMostToRank = 4;
+constexpr double kDefaultBudget = 0.1;
 
 /// How far one output is from the original's, over some samples.
 class Distance {
@@ -69,18 +71,49 @@ class Quantizer {
             "it has no convolution or matrix product with float weights to quantize");
   }
 
-  std::pair<Source, QuantizeReport> quantize() {
+  std::pair<Source, QuantizeReport> to_int8() {
+    const Ranking ranking = study();
+    std::vector<std::size_t> order(ranking.size());
+    std::ranges::transform(ranking, order.begin(), &Ranking::value_type::second);
+    const auto [left_out, errors] = fit_budget(order);
+    return {with_schemes(source_, sites_, choose(std::span(order).subspan(left_out))),
+            summary(errors, ranking, left_out)};
+  }
+
+  /// The source must be prepared.
+  std::pair<Source, QuantizeReport> to_exact() {
+    const Ranking ranking = study();
+    Extremes extremes(source_);
+    for (Index sample = 0; sample < samples_.size();
+         report("measuring every tensor", ++sample, samples_.size())) {
+      extremes.add(run_on(extremes.probe(), sample));
+    }
+    const auto exact =
+        std::make_shared<Source>(bitmill::to_exact(source_, sites_, schemes_, extremes));
+    const std::vector<double> errors = errors_of(exact, judged_, "judging");
+    const auto worst = std::ranges::max_element(errors);
+    require(*worst <= options_.budget.value_or(HUGE_VAL),
+            "the budget of {} cannot be met: output '{}' has an error of {:.3g}",
+            options_.budget.value_or(0), outputs_[worst - errors.begin()].name, *worst);
+    return {with_schemes(*exact, {}, {}), summary(errors, ranking, 0)};
+  }
+
+ private:
+  /// The sites that have a scheme, each with the error that it alone makes. The worst comes first.
+  using Ranking = std::vector<std::pair<double, std::size_t>>;
+
+  Ranking study() {
     const SourcePtr original = runnable(with_schemes(source_, sites_, choose({})));
     for (Index i = 0; i < judged_; ++i) {
       originals_.add(run_on(original, judged_sample(i)));
       report("running the original", i + 1, judged_);
     }
     calibrate();
-    const std::vector<std::pair<double, std::size_t>> ranking = rank();
-    std::vector<std::size_t> order(ranking.size());
-    std::ranges::transform(ranking, order.begin(), &std::pair<double, std::size_t>::second);
-    const auto [left_out, errors] = fit_budget(order);
+    return rank();
+  }
 
+  QuantizeReport summary(const std::vector<double>& errors, const Ranking& ranking,
+                         std::size_t left_out) const {
     QuantizeReport result{.samples = samples_.size()};
     for (std::size_t i = 0; i < outputs_.size(); ++i) {
       result.outputs.push_back({outputs_[i].name, errors[i]});
@@ -88,10 +121,9 @@ class Quantizer {
     for (const auto& [error, site] : ranking) {
       result.layers.push_back({sites_[site].name(), error, result.layers.size() >= left_out});
     }
-    return {with_schemes(source_, sites_, choose(std::span(order).subspan(left_out))), result};
+    return result;
   }
 
- private:
   void report(std::string_view task, Index done, Index total) const {
     if (options_.progress) options_.progress(task, done, total);
   }
@@ -143,7 +175,10 @@ class Quantizer {
   /// Of each output, with these sites quantized, on `count` of the judged samples.
   std::vector<double> errors_with(std::span<const std::size_t> chosen, Index count,
                                   std::string_view task = {}) const {
-    const SourcePtr graph = runnable(with_schemes(source_, sites_, choose(chosen)));
+    return errors_of(runnable(with_schemes(source_, sites_, choose(chosen))), count, task);
+  }
+
+  std::vector<double> errors_of(const SourcePtr& graph, Index count, std::string_view task) const {
     std::vector<Distance> distances(outputs_.size());
     for (Index i = 0; i < count; ++i) {
       const Index number = i * judged_ / count;
@@ -157,9 +192,8 @@ class Quantizer {
     return errors;
   }
 
-  /// The sites that have a scheme, each with the error that it alone makes. The worst comes first.
-  std::vector<std::pair<double, std::size_t>> rank() const {
-    std::vector<std::pair<double, std::size_t>> ranking;
+  Ranking rank() const {
+    Ranking ranking;
     for (std::size_t site = 0; site < sites_.size(); ++site) {
       if (schemes_[site]) {
         ranking.emplace_back(
@@ -174,6 +208,7 @@ class Quantizer {
 
   /// How many of the worst sites must stay in float, and the errors that the rest make.
   std::pair<std::size_t, std::vector<double>> fit_budget(std::span<const std::size_t> order) const {
+    const double budget = options_.budget.value_or(kDefaultBudget);
     std::optional<std::vector<double>> met;
     std::vector<double> errors;
     std::size_t low = 0;  // Fewer are too few.
@@ -181,7 +216,7 @@ class Quantizer {
     for (std::size_t trial = 0; low < high; trial = (low + high) / 2) {
       errors = errors_with(order.subspan(trial), judged_,
                            fmt::format("judging with {} in float", trial));
-      if (std::ranges::max(errors) <= options_.budget) {
+      if (std::ranges::max(errors) <= budget) {
         high = trial;
         met = errors;
       } else {
@@ -192,7 +227,7 @@ class Quantizer {
     require(met.has_value(),
             "the budget of {} cannot be met: with only the mildest layer quantized, output '{}' "
             "has an error of {:.3g}",
-            options_.budget, outputs_[worst - errors.begin()].name, *worst);
+            budget, outputs_[worst - errors.begin()].name, *worst);
     return {high, *met};
   }
 
@@ -211,17 +246,20 @@ class Quantizer {
 }  // namespace
 
 void check(const QuantizeOptions& options) {
-  if (options.to != "int8") unsupported("cannot quantize to '{}'; there is: int8", options.to);
+  if (options.to != "int8" && options.to != "exact")
+    unsupported("cannot quantize to '{}'; there are: int8, exact", options.to);
   require(options.method == "mse" || options.method == "minmax",
           "the method is '{}'; it must be mse or minmax", options.method);
-  require(options.budget >= 0, "the budget must not be {}", options.budget);
+  require(options.budget.value_or(0) >= 0, "the budget must not be {}", options.budget.value_or(0));
 }
 
-std::pair<Source, QuantizeReport> quantize_to_int8(const Source& source,
-                                                   const std::vector<TensorInfo>& outputs,
-                                                   const Spool& samples, const Runner& run,
-                                                   const QuantizeOptions& options) {
-  return Quantizer(source, outputs, samples, run, options).quantize();
+std::pair<Source, QuantizeReport> quantize_graph(const Source& source,
+                                                 const std::vector<TensorInfo>& outputs,
+                                                 const Spool& samples, const Runner& run,
+                                                 const QuantizeOptions& options) {
+  if (options.to == "int8") return Quantizer(source, outputs, samples, run, options).to_int8();
+  return Quantizer(prepare_for_exact(source, samples[0]), outputs, samples, run, options)
+      .to_exact();
 }
 
 }  // namespace bitmill

@@ -35,6 +35,19 @@ std::optional<Side> side_of(Value operand, Index axis) {
   return side.zero && side.scale ? std::optional(side) : std::nullopt;
 }
 
+/// Spells out the codes of float weights that are binary or ternary already, as FINN leaves them.
+Value as_signs(Value weights, Index filter_axis) {
+  if (!weights.constant() || weights.dtype() != DType::f32 || weights.size() == 0) return weights;
+  const auto folded = [&](Value x) { return weights.graph().constant(x.constant()->load()); };
+  const Value sizes =
+      folded(reduce(Reducer::max, absolute(weights), other_axes({filter_axis}, weights.rank())));
+  const Value signs = function_of<fn::Sign>(weights);
+  const Value misfit =
+      reduce(Reducer::max, absolute(signs * sizes - weights), Dims::range(0, weights.rank()));
+  return as_scalar(misfit) == 0 ? (convert(folded(to_code(signs, 1)), DType::f32) - 1) * sizes
+                                : weights;
+}
+
 Value integer_layer(Value y) {
   if (y.constant()) return {};
   const auto* convolution = made_by<Convolution>(y);
@@ -43,11 +56,15 @@ Value integer_layer(Value y) {
   const Index filters = y.shape().back();
   const Index depth = convolution != nullptr ? right.size() / filters : left.shape().back();
   if (y.dtype() != DType::i32 && (y.dtype() != DType::f32 || depth > kMostProducts)) return {};
-  const std::optional<Side> weights = side_of(right, convolution != nullptr ? 0 : right.rank() - 1);
-  const std::optional<Side> x = weights ? side_of(left, left.rank() - 1) : std::nullopt;
+  const Index filter_axis = convolution != nullptr ? 0 : right.rank() - 1;
+  const std::optional<Side> x = side_of(left, left.rank() - 1);
+  std::optional<Side> weights = x ? side_of(right, filter_axis) : std::nullopt;
+  if (x && !weights && levels_of(x->codes).count > 0)
+    weights = side_of(as_signs(right, filter_axis), filter_axis);
   const bool is_depthwise =
       convolution != nullptr && convolution->groups == filters && right.shape()[1] == 1;
-  if (!x || depth == 0 || x->zero.rank() > 0 || (x->scale.rank() > 0 && !is_depthwise)) return {};
+  if (!weights || depth == 0 || x->zero.rank() > 0 || (x->scale.rank() > 0 && !is_depthwise))
+    return {};
 
   const LayerLevels levels{levels_of(x->codes), levels_of(weights->codes)};
   // The bit kernels take both sides unsigned.

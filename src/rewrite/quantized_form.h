@@ -29,14 +29,6 @@ struct QuantizedForm {
   Value as_whole_zero(Value numbers) const;
 };
 
-struct Making {
-  Op op;
-  Values inputs;
-};
-
-/// A folded constant is unfolded.
-Making making_of(Value value);
-
 std::optional<QuantizedForm> quantized_form(Value value);
 
 /// Whether a convolution or a product has codes on both sides.

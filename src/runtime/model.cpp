@@ -34,6 +34,12 @@ const std::vector<TensorInfo>& Model::outputs() const { return impl_->imported.o
 
 int Model::threads() const { return impl_->executor.threads(); }
 
+const std::vector<std::filesystem::path>& Model::files() const { return impl_->imported.files; }
+
+Cost Model::cost(const std::map<std::string, Shape>& shapes) const {
+  return for_model(impl_->path, [&] { return impl_->cost(shapes); });
+}
+
 const std::map<std::string, int>& Model::operator_counts() const {
   return impl_->imported.operator_counts;
 }

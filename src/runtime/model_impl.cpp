@@ -28,19 +28,15 @@ std::vector<Tensor> pick(const std::vector<Tensor>& tensors,
   return picked;
 }
 
-/// The size of the batch, if each input is declared with a batch of one and given with that; or
-/// else 1.
-Index samples_in(const std::vector<TensorInfo>& declared, const NamedTensors& given) {
-  const auto first_extent = [](const Shape& shape) { return shape.empty() ? 0 : shape[0]; };
-  const Index count = given.empty() ? 1 : first_extent(given.begin()->second.shape());
-  const bool is_batch =
-      count > 1 &&
-      std::ranges::all_of(
-          given, [&](const auto& entry) { return first_extent(entry.second.shape()) == count; }) &&
-      std::ranges::all_of(declared, [&](const TensorInfo& input) {
-        return input.shape && first_extent(*input.shape) == 1;
-      });
-  return is_batch ? count : 1;
+/// Borrows one of each input's `count` samples. The inputs may have no elements yet.
+NamedTensors sample_of(const NamedTensors& batches, Index number, Index count) {
+  if (count == 1) return batches;
+  NamedTensors sample;
+  for (const auto& [name, batch] : batches) {
+    sample.emplace(name, Tensor({batch.dtype(), batch.shape().with(0, 1)},
+                                batch.raw() + number * (batch.type().bytes() / count)));
+  }
+  return sample;
 }
 
 }  // namespace
@@ -49,6 +45,8 @@ void check(const Options& options) {
   require(options.threads >= 0 && options.threads <= kMaxThreads,
           "threads must be from 0 to {}, not {}", kMaxThreads, options.threads);
   require(options.max_plans > 0, "max_plans must be positive, not {}", options.max_plans);
+  require(options.max_cost.value_or(0) >= 0 && options.max_memory.value_or(0) >= 0,
+          "max_cost and max_memory must not be negative");
   if (options.device != "cpu") {
     unsupported("device '{}' is not available; there is: cpu", options.device);
   }
@@ -64,27 +62,24 @@ Model::Impl::Impl(std::string name, ImportedModel model, const Options& options)
       executor(options.threads > 0 ? options.threads : available_cpus()),
       source(std::make_shared<Source>(std::move(imported.source))),
       probes(*source, imported.outputs),
-      plans_(options, executor.threads()) {
+      gate_(imported, *source, options),
+      plans_(options, executor.threads(), imported.is_exact) {
   compile_ahead();
 }
 
 std::vector<Tensor> Model::Impl::run(const SourcePtr& graph, const NamedTensors& named,
                                      const Records& records) {
+  const Index count = records.trace == nullptr ? runs_for(named) : 1;
   const auto run_once = [&](const NamedTensors& sample) {
     return recollection.run(in_order(sample), [&](std::vector<Tensor> inputs) {
+      gate_.admit(inputs, count);
       return run_stages(graph, std::move(inputs), records);
     });
   };
-  const Index count =
-      imported.runs_by_sample && records.trace == nullptr ? samples_in(imported.inputs, named) : 1;
   if (count == 1) return run_once(named);
   std::vector<Tensor> outputs;
   for (Index i = 0; i < count; ++i) {
-    NamedTensors sample;
-    for (const auto& [name, batch] : named)
-      sample.emplace(name, Tensor({batch.dtype(), batch.shape().with(0, 1)},
-                                  batch.raw() + i * (batch.type().bytes() / count)));
-    for (std::size_t k = 0; const Tensor& result : run_once(sample)) {
+    for (std::size_t k = 0; const Tensor& result : run_once(sample_of(named, i, count))) {
       const Shape one = with_rank(result.shape(), 1);
       const TensorType all{result.dtype(), one.with(0, one[0] * count)};
       if (i == 0) outputs.emplace_back(all);
@@ -104,7 +99,38 @@ std::shared_ptr<const CompiledStage> Model::Impl::compile(const std::vector<Tens
     check(imported.inputs[inputs.size()], type);
     inputs.emplace_back(type, nullptr);
   }
-  return plans_.find(source, recollection.for_first_run(inputs));
+  inputs = recollection.for_first_run(inputs);
+  gate_.admit(inputs, 1);
+  return plans_.find(source, inputs);
+}
+
+Index Model::Impl::runs_for(const NamedTensors& given) const {
+  if (!imported.runs_by_sample || given.empty()) return 1;
+  const auto first_extent = [](const Shape& shape) { return shape.empty() ? 0 : shape[0]; };
+  const Index count = first_extent(given.begin()->second.shape());
+  const bool is_batch =
+      count > 1 &&
+      std::ranges::all_of(
+          given, [&](const auto& entry) { return first_extent(entry.second.shape()) == count; }) &&
+      std::ranges::all_of(imported.inputs, [&](const TensorInfo& input) {
+        return input.shape && first_extent(*input.shape) == 1;
+      });
+  return is_batch ? count : 1;
+}
+
+Cost Model::Impl::cost(const std::map<std::string, Shape>& shapes) const {
+  NamedTensors named;
+  for (const TensorInfo& input : imported.inputs) {
+    std::optional<Shape> shape = shapes.contains(input.name) ? shapes.at(input.name) : input.shape;
+    if (shape && !shape->empty() && (*shape)[0] == TensorInfo::kDynamic) (*shape)[0] = 1;
+    require(shape && !shape->contains(TensorInfo::kDynamic),
+            "its cost depends on the shape of input '{}', which is {}", input.name,
+            describe_type(input));
+    named.emplace(input.name, Tensor({input.dtype, *shape}, nullptr));
+  }
+  for (const auto& entry : shapes) named.emplace(entry.first, Tensor());  // To be refused.
+  const Index count = runs_for(named);
+  return gate_.price(recollection.for_first_run(in_order(sample_of(named, 0, count))), count).cost;
 }
 
 std::vector<Tensor> Model::Impl::run_stages(SourcePtr graph, std::vector<Tensor> values,
@@ -167,8 +193,8 @@ void Model::Impl::compile_ahead() {
     for (std::size_t i = 0; is_final && i < imported.outputs.size(); ++i) {
       imported.outputs[i].shape = stage->plan.outputs[i].shape;  // Files often leave it out.
     }
-  } catch (const Error&) {
-    if (is_static) throw;
+  } catch (const Error& error) {
+    if (is_static || error.kind() == Error::Kind::limit) throw;
   }
 }
 

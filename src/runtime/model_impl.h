@@ -6,6 +6,7 @@
 #include "core/float_mode.h"
 #include "formats/formats.h"
 #include "plan/executor.h"
+#include "runtime/gate.h"
 #include "runtime/plan_cache.h"
 #include "runtime/probes.h"
 #include "runtime/recollection.h"
@@ -44,6 +45,8 @@ class Model::Impl {
 
   std::shared_ptr<const CompiledStage> compile(const std::vector<TensorType>& types);
 
+  Cost cost(const std::map<std::string, Shape>& shapes) const;
+
   std::vector<Tensor> run_stages(SourcePtr graph, std::vector<Tensor> values,
                                  const Records& records);
 
@@ -57,6 +60,9 @@ class Model::Impl {
   Probes probes;
 
  private:
+  /// How many runs these inputs take: more than one for a batch that goes sample by sample.
+  Index runs_for(const NamedTensors& given) const;
+
   std::vector<Tensor> run_stage(const CompiledStage& stage, const std::vector<Tensor>& inputs,
                                 const Records& records);
 
@@ -70,6 +76,7 @@ class Model::Impl {
 
   std::string input_list() const;
 
+  Gate gate_;
   PlanCache plans_;
 };
 

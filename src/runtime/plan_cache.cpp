@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include "cpu/backend.h"
+#include "fuse/narrowing.h"
 #include "fuse/widening.h"
+#include "ops/ranges.h"
 #include "rewrite/float16.h"
 #include "rewrite/quantized_form.h"
 
@@ -13,16 +15,24 @@ namespace {
 /// The whole cache has room for the allowances of this many graphs: stages, and bodies of loops.
 constexpr std::size_t kGraphs = 8;
 
+std::vector<Group> into_groups(Graph& graph) {
+  repeat_dequantization(graph);
+  const std::vector<Group> groups = fuse(graph);
+  return narrow_stored_integers(graph, groups) ? fuse(graph) : groups;
+}
+
 }  // namespace
 
-PlanCache::PlanCache(const Options& options, int threads)
-    : optimizes_(options.optimize),
+PlanCache::PlanCache(const Options& options, int threads, bool is_exact)
+    : is_exact_(is_exact),
+      optimizes_(options.optimize),
       rounds_to_float16_(options.precision == "f16"),
       rewriter_(options.disabled_rules),
       backend_(optimizes_ ? std::make_unique<cpu::CpuBackend>(cpu::select_kernels())
                           : std::make_unique<Backend>()),
       threads_(optimizes_ ? threads : 1),
-      capacity_(options.max_plans) {}
+      capacity_(options.max_plans),
+      weights_(options.max_memory) {}
 
 bool PlanCache::Entry::fits(const Source& other, std::span<const Tensor> others) const {
   if (source.get() != &other) return false;
@@ -45,6 +55,7 @@ std::shared_ptr<const CompiledStage> PlanCache::find(const SourcePtr& source,
     return found->stage;
   }
 
+  weights_.forget_unused();  // A failed compilation may have left some.
   Entry entry{source, {}, std::make_shared<CompiledStage>(compile(*source, inputs))};
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     entry.inputs.push_back(source->needs_value(i) ? own_copy(inputs[i])
@@ -64,13 +75,17 @@ CompiledStage PlanCache::compile(const Source& source, std::span<const Tensor> i
   const Stage stage = specialise(source, inputs);
   Graph& graph = *stage.graph;
   CompiledStage compiled{.sequel = stage.sequel, .outline = Outline(graph)};
+  if (is_exact_) Ranges(graph).require_no_overflow();
   // The rules decide how an integer model rounds, so the plain evaluator must follow them too.
-  if (optimizes_ || has_integer_layers(graph)) compiled.fired = rewriter_.rewrite(graph);
+  if (optimizes_ || (!is_exact_ && has_integer_layers(graph)))
+    compiled.fired = rewriter_.rewrite(graph);
   if (rounds_to_float16_) compiled.fired["operands-to-float16"] = round_operands_to_float16(graph);
   compiled.taps = output_taps(graph);
-  if (optimizes_) repeat_dequantization(graph);
-  compiled.plan = PlanBuilder::build(graph, optimizes_ ? fuse(graph) : leave_unfused(graph),
-                                     *backend_, weights_, threads_);
+  const Plan& plan = compiled.plan = PlanBuilder::build(
+      graph, optimizes_ ? into_groups(graph) : leave_unfused(graph), *backend_, weights_, threads_);
+  Index bytes = plan.arena_bytes + threads_ * plan.scratch_bytes;
+  for (const TensorType& output : plan.outputs) bytes += output.bytes();
+  weights_.require_room_for(bytes);
   return compiled;
 }
 

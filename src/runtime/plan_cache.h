@@ -22,7 +22,8 @@ struct CompiledStage {
 /// Compiles stages on demand, and keeps those that were used last.
 class PlanCache {
  public:
-  PlanCache(const Options& options, int threads);
+  /// `is_exact` asks for a proof that no integer can overflow.
+  PlanCache(const Options& options, int threads, bool is_exact);
 
   std::shared_ptr<const CompiledStage> find(const SourcePtr& source,
                                             std::span<const Tensor> inputs);
@@ -38,6 +39,7 @@ class PlanCache {
 
   CompiledStage compile(const Source& source, std::span<const Tensor> inputs);
 
+  bool is_exact_;
   bool optimizes_;
   bool rounds_to_float16_;
   Rewriter rewriter_;

@@ -10,7 +10,8 @@ USES = {
     "core": [],
     "graph": ["core"],
     "ops": ["graph"],
-    "formats": ["ops"],
+    "cost": ["ops"],
+    "formats": ["cost"],
     "rewrite": ["ops"],
     "fuse": ["ops"],
     "plan": ["fuse"],
@@ -18,6 +19,7 @@ USES = {
     "quantize": ["rewrite"],
     "runtime": ["formats", "quantize", "cpu"],
     "cli": ["ops"],
+    "cvm_api": ["runtime"],
     "python": ["core"],
 }
 
@@ -29,7 +31,7 @@ def reachable(folder):
 def test_dependencies_point_one_way(root):
     for path in [*root.glob("src/*/**/*.h"), *root.glob("src/*/**/*.cpp")]:
         folder = path.relative_to(root / "src").parts[0]
-        included = set(re.findall(r'#include "(\w+)/', path.read_text())) - {"bitmill"}
+        included = set(re.findall(r'#include "(\w+)/', path.read_text())) - {"bitmill", "cvm"}
         assert included <= reachable(folder), path
 
 

@@ -17,7 +17,10 @@ using math::to_whole;
 inline Ints as_ints(Vec x) { return __builtin_bit_cast(Ints, x); }
 inline Vec as_lanes(Ints x) { return __builtin_bit_cast(Vec, x); }
 
-inline Vec load_lanes(const std::uint8_t* from, AllLanes /*lanes*/) { return as_lanes(*from); }
+template <std::unsigned_integral T>
+Vec load_lanes(const T* from, AllLanes /*lanes*/) {
+  return as_lanes(*from);
+}
 template <std::unsigned_integral T>
 void store_lanes(Vec x, T* to, AllLanes /*lanes*/) {
   *to = static_cast<T>(as_ints(x));
@@ -127,8 +130,9 @@ hn::Vec<Narrow<T>> narrowed(Vec x) {
 #endif
 }
 
-inline Vec load_lanes(const std::uint8_t* from, AllLanes /*lanes*/) {
-  return as_lanes(hn::PromoteTo(Integers(), hn::LoadU(Narrow<std::uint8_t>(), from)));
+template <std::unsigned_integral T>
+Vec load_lanes(const T* from, AllLanes /*lanes*/) {
+  return as_lanes(hn::PromoteTo(Integers(), hn::LoadU(Narrow<T>(), from)));
 }
 template <std::unsigned_integral T>
 void store_lanes(Vec x, T* to, AllLanes /*lanes*/) {
@@ -140,15 +144,20 @@ inline void store_interleaved(Vec a, Vec b, Vec c, std::uint8_t* to) {
                         to);
 }
 
-inline Vec load_lanes(const std::uint8_t* from, const FirstLanes& lanes) {
+template <std::unsigned_integral T>
+Vec load_lanes(const T* from, const FirstLanes& lanes) {
 #if HWY_TARGET <= HWY_AVX3
-  return as_lanes(
-      hn::Vec<Integers>{_mm512_cvtepu8_epi32(_mm_maskz_loadu_epi8(lanes.mask().raw, from))});
+  hn::Vec<Narrow<T>> some;
+  if constexpr (sizeof(T) == 1) some.raw = _mm_maskz_loadu_epi8(lanes.mask().raw, from);
+  if constexpr (sizeof(T) == 2) some.raw = _mm256_maskz_loadu_epi16(lanes.mask().raw, from);
+  return as_lanes(hn::PromoteTo(Integers(), some));
 #else
   if (lanes.count() == kLanes) return load_lanes(from, AllLanes());
-  std::uint64_t bytes = 0;
-  for (Index i = lanes.count(); i-- > 0;) bytes = bytes << 8 | from[i];
-  return load_lanes(reinterpret_cast<const std::uint8_t*>(&bytes), AllLanes());
+  std::conditional_t<sizeof(T) == 1, std::uint64_t, unsigned __int128> some = 0;
+  for (Index i = lanes.count(); i-- > 0;) some = some << 8 * sizeof(T) | from[i];
+  T whole[kLanes];
+  std::memcpy(whole, &some, sizeof whole);
+  return load_lanes(whole, AllLanes());
 #endif
 }
 

@@ -26,6 +26,9 @@ class Rescaler {
   /// lowest int32.
   Ints steps(Ints x, const Column& column, Index position, auto lanes) const {
     const Vec factor = column.factor;
+    if constexpr (Form == Rescaling::Form::multiplied) {
+      return smaller(fn::MultiplyHigh::apply(x, as_ints(factor)), 256);
+    }
     if constexpr (Form == Rescaling::Form::fixed_point) {
       return smaller(fn::RoundingShift::apply(fn::MultiplyHigh::apply(x, as_ints(factor)),
                                               as_ints(column.offset)),

@@ -132,12 +132,19 @@ struct Larger {
       });
 }
 
-[[gnu::flatten]] inline void reduce_rows(Reducer reducer, const float* x, Index length, float* out,
-                                         Index rows) {
-  dispatch_reducer<float>(reducer, [&]<class F>(F, float start) {
+template <class F>
+struct OnLanes {
+  static Vec apply(Vec a, Vec b) { return apply_to_lanes<F>(a, b); }
+};
+
+template <class T>
+[[gnu::flatten]] void reduce_rows(Reducer reducer, const float* x, Index length, float* out,
+                                  Index rows) {
+  dispatch_reducer<T>(reducer, [&]<class F>(F, T start) {
+    using Step = OnLanes<std::conditional_t<std::is_integral_v<T>, lanes::OnIntegers<F>, F>>;
     for (Index r = 0; r < rows; ++r, x += length) {
-      out[r] = first_lane(
-          fold<F>(length, start, [&](Index i, auto lanes) { return lanes.load(x + i); }));
+      out[r] = first_lane(fold<Step>(length, __builtin_bit_cast(float, start),
+                                     [&](Index i, auto lanes) { return lanes.load(x + i); }));
     }
   });
 }

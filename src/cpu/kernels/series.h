@@ -1,6 +1,7 @@
 // A run of cheap elementwise functions, each of the result before it. That stays in registers.
 #pragma once
 
+#include "core/dispatch.h"
 #include "cpu/kernels/integers.h"
 
 namespace bitmill::cpu::BITMILL_TARGET {
@@ -15,21 +16,7 @@ class Block {
       : series_(series), row_(row), column_(column), last_(last) {}
 
   void run(Index share) {
-    const Operand& first = series_.first;
-    if (first.repeats) {
-      for_each([&](Vec& x, auto r, auto, auto) {
-        x = series_.reads_codes ? as_lanes(Ints(*start<std::uint8_t>(first, r)))
-                                : load_repeated(start<float>(first, r));
-      });
-    } else if (series_.reads_codes) {
-      for_each([&](Vec& x, auto r, auto at, auto lanes) {
-        x = load_lanes(start<std::uint8_t>(first, r) + at, lanes);
-      });
-    } else {
-      for_each([&](Vec& x, auto r, auto at, auto lanes) {
-        x = lanes.load(start<float>(first, r) + at);
-      });
-    }
+    with_type(series_.first_bytes, [&]<class T>(Tag<T>) { load<T>(); });
     Interval unfetched = Interval{0, Rows == 1 && series_.ahead.count > 0 ? Vectors * kLanes : 0} +
                          (row_ * series_.out.columns + column_);
     for (const Link* link = series_.links; link != series_.links + series_.count; ++link) {
@@ -40,10 +27,15 @@ class Block {
       }
       apply_one_of(*link, lanes::Linked{});
     }
-    series_.writes_codes ? store<std::uint8_t>() : store<float>();
+    with_type(series_.out_bytes, [&]<class T>(Tag<T>) { store<T>(); });
   }
 
  private:
+  static void with_type(Index bytes, auto&& body) {
+    if (bytes == kWordBytes) return body(Tag<float>());
+    bytes == 1 ? body(Tag<std::uint8_t>()) : body(Tag<std::uint16_t>());
+  }
+
   /// Calls `body(vector, row, column, lanes)`.
   void for_each(auto&& body) {
     unroll<Rows>([&](auto r) {
@@ -56,6 +48,20 @@ class Block {
   const T* start(const Operand& matrix, int r) const {
     const Index row = r == 0 || row_ + r < series_.out.rows ? row_ + r : series_.out.rows - 1;
     return reinterpret_cast<const T*>(matrix.data) + row * matrix.row_stride;
+  }
+
+  template <class T>
+  void load() {
+    const Operand& first = series_.first;
+    if (!first.repeats) {
+      for_each([&](Vec& x, auto r, auto at, auto lanes) {
+        x = load_lanes(start<T>(first, r) + at, lanes);
+      });
+    } else if constexpr (std::is_same_v<T, float>) {
+      for_each([&](Vec& x, auto r, auto...) { x = load_repeated(start<T>(first, r)); });
+    } else {
+      for_each([&](Vec& x, auto r, auto...) { x = as_lanes(Ints(*start<T>(first, r))); });
+    }
   }
 
   template <class T>

@@ -6,6 +6,7 @@
 #include "ops/colour.h"
 #include "ops/control.h"
 #include "ops/convolution.h"
+#include "ops/cvm_boxes.h"
 #include "ops/decoding.h"
 #include "ops/detection.h"
 #include "ops/einsum.h"
@@ -57,7 +58,7 @@ using Saved = fn::List<
     SearchSorted, Select, SequenceAt, SequenceLength, ShapeOf, ShortTimeFourier, Slice,
     SliceBetween, Softmax, SoftmaxAlong, Split, SplitToSequence, SpreadOver, Squeeze, StridedSlice,
     Tile, TileAnchors, TopK, Transpose, TransposeMatrices, TransposedConvolution, Triangle, Unfold,
-    UnpackBits, UnpackSigns, Unsqueeze, YoloRegion, YuvToRgb>;
+    UnpackBits, UnpackSigns, Unsqueeze, ValidRows, WholeSuppression, YoloRegion, YuvToRgb>;
 
 struct Codec {
   const Op::Kind* kind;

@@ -62,6 +62,16 @@ class Reader {
       model.operator_counts[field<std::string>(entry, "op")] = field<int>(entry, "count");
     });
     model.runs_by_sample = index["runs_by_sample"].AsBool();
+    model.is_exact = index["is_exact"].AsBool();
+    if (!index["prepaid"].IsNull()) {
+      for_each_map(index["prepaid"], [&](const flexbuffers::Map& node) {
+        model.prepaid.push_back({field<std::string>(node, "name"), field<std::string>(node, "op"),
+                                 field<Index>(node, "iops"), field<Index>(node, "cvm_ops")});
+        require(std::min(model.prepaid.back().iops, model.prepaid.back().cvm_ops) >= 0,
+                "a cost is negative");
+      });
+    }
+    model.is_all_prepaid = index["is_all_prepaid"].AsBool();
     std::size_t left = list_of(index["graphs"]).size();
     for_each_map(index["graphs"], [&](const flexbuffers::Map& graph) {
       model.source = read_graph(graph);

@@ -65,7 +65,19 @@ class Writer {
       fields_("inputs", model.inputs);
       fields_("outputs", model.outputs);
       fields_("memory", model.memory);
-      if (model.runs_by_sample) fields_("runs_by_sample", model.runs_by_sample);
+      fields_("runs_by_sample", model.runs_by_sample);
+      fields_("is_exact", model.is_exact);
+      fields_("is_all_prepaid", model.is_all_prepaid);
+      out_.Vector("prepaid", [&] {
+        for (const Cost::Node& node : model.prepaid) {
+          out_.Map([&] {
+            fields_("name", node.name);
+            fields_("op", node.op);
+            fields_("iops", node.iops);
+            fields_("cvm_ops", node.cvm_ops);
+          });
+        }
+      });
       out_.Vector("operator_counts", [&] {
         for (const auto& entry : model.operator_counts) {
           out_.Map([&] {

@@ -55,6 +55,7 @@ ImportedModel import_model(const std::filesystem::path& path) {
   reading.problems.throw_if_any();
   model.memory = memory.finish();
   model.operator_counts = std::move(reading.operator_counts);
+  for (const auto& entry : tensors.external_files()) model.files.push_back(entry.second->path());
   model.runs_by_sample =
       clips_codes(proto.graph) || std::ranges::any_of(model.operator_counts, [](const auto& entry) {
         return is_qonnx(entry.first);

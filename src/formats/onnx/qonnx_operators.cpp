@@ -90,8 +90,11 @@ Value multi_threshold(N node) {
     const Value one = passes(x, flattened(slice(thresholds, 1, k, 1)));
     passed = passed ? passed + one : one;
   }
-  const Value y = on_levels(passed, 0, static_cast<double>(count)) * node.real("out_scale", 1) +
-                  node.real("out_bias", 0);
+  const float scale = node.real("out_scale", 1);
+  const float bias = node.real("out_bias", 0);
+  const Value y = count == 1 && scale == -2 * bias
+                      ? bipolar(passed - 0.5) * -bias
+                      : on_levels(passed, 0, static_cast<double>(count)) * scale + bias;
   return is_last ? y : channels_first(y);
 }
 

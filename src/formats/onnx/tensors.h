@@ -22,6 +22,11 @@ class TensorReader {
 
   ConstantPtr read(const TensorProto& tensor);
 
+  /// By their names in the model.
+  const std::map<std::string_view, std::shared_ptr<const File>>& external_files() const {
+    return external_files_;
+  }
+
  private:
   ConstantPtr read_as(const TensorProto& tensor, const TensorType& type);
   ConstantPtr read_external(const TensorProto& tensor, const TensorType& type);

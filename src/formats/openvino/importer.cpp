@@ -15,8 +15,8 @@ ImportedModel import_model(const std::filesystem::path& path) {
 
   ImportedModel model;
   MemoryBuilder memory(model.source);
-  Reading reading{std::filesystem::path(path).replace_extension(".bin"),
-                  version == 10 ? DType::f32 : DType::f16, memory};
+  const auto weights = std::filesystem::path(path).replace_extension(".bin");
+  Reading reading{weights, version == 10 ? DType::f32 : DType::f16, memory};
   const Signature signature = GraphReader(reading, net, *model.source.graph, 0).read();
   reading.problems.throw_if_any();
   require(!signature.outputs.empty(), "the model has no outputs");
@@ -24,6 +24,7 @@ ImportedModel import_model(const std::filesystem::path& path) {
   model.outputs = signature.outputs;
   model.memory = memory.finish();
   model.operator_counts = std::move(reading.operator_counts);
+  if (std::error_code ignored; exists(weights, ignored)) model.files = {weights};
   return model;
 }
 

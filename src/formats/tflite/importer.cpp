@@ -169,8 +169,10 @@ class SubgraphReader : public Scope {
               "tensor '{}' is never computed, or its data does not fit {}", info.name, type);
       offset = data.empty() ? 0 : data.data() - reading_.start;
     }
-    return values_[index] =
-               graph_.constant(stored_in(reading_.file, offset, type, /*is_external=*/false));
+    const OriginPtr reader = std::exchange(graph_.origin, nullptr);  // A parameter has none.
+    values_[index] = graph_.constant(stored_in(reading_.file, offset, type, /*is_external=*/false));
+    graph_.origin = reader;
+    return values_[index];
   }
 
   void read_operators() {
