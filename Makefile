@@ -8,7 +8,7 @@ BENCH_VENV := $(abspath $(BUILD))/bench-venv
 WITH_BUILD := BITMILL_BUILD=$(abspath $(BUILD)) PYTHONPATH=$(abspath $(BUILD))/python
 CXX_FILES = $(shell find include src tests -name '*.cpp' -o -name '*.h')
 
-.PHONY: demo test bench docs lint format setup command all clean
+.PHONY: demo test bench gpu docs lint format setup command all clean
 
 demo: command
 	$(BUILD)/bitmill run demo/digits.onnx demo/digit.png --labels demo/labels.txt
@@ -27,6 +27,8 @@ bench: all $(BENCH_VENV)/installed $(BUILD)/larq
 	  $(wildcard ../shared/corpus/tflite/*int8.tflite)
 	$(WITH_BUILD) $(BENCH_VENV)/bin/python bench/accuracy.py $(BUILD)/models
 	$(WITH_BUILD) $(BENCH_VENV)/bin/python bench/exact.py $(BUILD)/models
+	$(WITH_BUILD) $(BENCH_VENV)/bin/python bench/check_opencl.py $(BUILD)/models/resnet18.int8.onnx \
+	  $(BUILD)/models/resnet50.dynamo.onnx $(BUILD)/models/m*_l*.dynamo.onnx
 	$(BENCH_VENV)/bin/python bench/export_low_bit.py $(BUILD)/low-bit
 	$(WITH_BUILD) $(BENCH_VENV)/bin/python bench/low_bit.py $(BUILD)/low-bit
 	BITMILL_ISA=avx2 $(WITH_BUILD) $(BENCH_VENV)/bin/python bench/low_bit.py $(BUILD)/low-bit
@@ -34,6 +36,13 @@ bench: all $(BENCH_VENV)/installed $(BUILD)/larq
 	for set in $(BUILD)/graphs/*; do \
 	  $(WITH_BUILD) $(BENCH_VENV)/bin/python bench/compare.py --no-memory --rounds 2 $$set/*.onnx || exit; \
 	done
+
+# It installs and builds nothing, so it needs no network: only `make all` from any machine, and a
+# Python with NumPy, onnx, pytest and PyTorch.
+gpu:
+	$(BUILD)/bitmill devices
+	$(WITH_BUILD) $(PYTHON) -m pytest tests/python/test_opencl.py
+	$(WITH_BUILD) $(PYTHON) bench/gpu.py
 
 docs: command
 	tools/write_operator_pages.py $(BUILD)/bitmill docs/operators
@@ -56,7 +65,7 @@ setup:
 	@tools/install-packages g++ cmake ninja-build pkg-config libhwy-dev libprotozero-dev libfmt-dev \
 	  libcli11-dev nlohmann-json3-dev libturbojpeg0-dev libpng-dev libexif-dev libzip-dev \
 	  libyaml-cpp-dev libflatbuffers-dev libpugixml-dev zlib1g-dev graphviz nettle-dev \
-	  libgtest-dev python3-dev python3-venv
+	  opencl-c-headers libgtest-dev python3-dev python3-venv
 
 command: setup
 	cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING

@@ -25,6 +25,7 @@ header_library(highway hwy/highway.h google/highway 1.0.3 .)
 header_library(flatbuffers flatbuffers/flatbuffers.h google/flatbuffers v2.0.8 include)
 target_compile_definitions(deps::flatbuffers INTERFACE FLATBUFFERS_LOCALE_INDEPENDENT=0)  # Or it needs its library.
 header_library(json nlohmann/json.hpp nlohmann/json v3.11.2 include)
+header_library(opencl CL/cl.h KhronosGroup/OpenCL-Headers v2023.02.06 .)
 header_library(protozero protozero/pbf_reader.hpp mapbox/protozero v1.7.1 include)
 FetchContent_Declare(fmt
   URL https://github.com/fmtlib/fmt/archive/refs/tags/9.1.0.tar.gz

@@ -5,13 +5,13 @@ target_link_libraries(bitmill_internal INTERFACE fmt::fmt)
 
 file(GLOB sources CONFIGURE_DEPENDS
   core/*.cpp graph/*.cpp ops/*.cpp cost/*.cpp formats/*.cpp formats/*/*.cpp rewrite/*.cpp fuse/*.cpp
-  quantize/*.cpp plan/*.cpp cpu/*.cpp runtime/*.cpp)
+  quantize/*.cpp plan/*.cpp cpu/*.cpp gpu/*.cpp runtime/*.cpp)
 add_library(bitmill STATIC ${sources})
 add_library(bitmill::bitmill ALIAS bitmill)
 target_include_directories(bitmill PUBLIC ../include)
 target_compile_features(bitmill PUBLIC cxx_std_20)
 target_link_libraries(bitmill PRIVATE bitmill_internal deps::flatbuffers deps::json deps::protozero
-  pugixml::pugixml Threads::Threads ZLIB::ZLIB)
+  deps::opencl pugixml::pugixml Threads::Threads ZLIB::ZLIB ${CMAKE_DL_LIBS})
 set_source_files_properties(runtime/model.cpp PROPERTIES
   COMPILE_DEFINITIONS BITMILL_VERSION="${PROJECT_VERSION}")
 

@@ -17,8 +17,10 @@ namespace bitmill {
 struct Options {
   /// 0 means every CPU that this process may use.
   int threads = 0;
+  /// "cpu", "opencl" for the first OpenCL device, or any name from `devices()`.
   std::string device = "cpu";
-  /// "f32", or "f16" to round what convolutions and products multiply to float16.
+  /// "f32"; "fast" to let OpenCL keep weights as float16; or "f16" to round what convolutions and
+  /// products multiply to float16.
   std::string precision = "f32";
   /// If false, every operator runs on its own, unrewritten, on the plain evaluator.
   bool optimize = true;
@@ -30,6 +32,15 @@ struct Options {
   std::optional<Index> max_cost;
   /// The most bytes that one run may need for weights, the values between steps, and outputs.
   std::optional<Index> max_memory;
+  /// On OpenCL, times the tile sizes of each product that the cache has no choice for.
+  bool tune = false;
+};
+
+struct DeviceInfo {
+  std::string name;  ///< For `Options::device`.
+  std::string model;
+  bool is_gpu = false;
+  Index memory_bytes = 0;  ///< 0 for the CPU.
 };
 
 using NamedTensors = std::map<std::string, Tensor, std::less<>>;
@@ -87,6 +98,9 @@ class Model {
 
 /// For each format ("onnx"), the names of the operators that its importer takes.
 std::map<std::string, std::vector<std::string>> supported_operators();
+
+/// The CPU, and then each OpenCL device, GPUs first.
+std::vector<DeviceInfo> devices();
 
 std::vector<std::string> rule_names();
 

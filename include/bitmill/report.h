@@ -14,6 +14,7 @@ struct StepReport {
   std::vector<std::string> nodes;  ///< The nodes of the model's file whose work it does.
   std::string kernel;
   std::string device;
+  std::string source;  ///< Of its OpenCL kernel.
   std::string
       precision;     ///< Such as "f32", "int8", or "w1a2" for one-bit weights and two-bit inputs.
   std::string note;  ///< Why a layer with few bits has no bit kernel.
@@ -41,6 +42,7 @@ struct RunReport {
   std::map<std::string, int> rules;  ///< How often each fired.
   Index arena_bytes = 0;             ///< Memory for the values between steps.
   Index weight_bytes = 0;            ///< Constants that the steps read, as packed.
+  int compiled_programs = 0;         ///< OpenCL programs that the cache did not have.
   /// False if later steps are missing because their shapes depend on values.
   bool complete = true;
 };

@@ -10,7 +10,7 @@ extern "C" {
 /* What every function returns. */
 enum CVMStatus { SUCCEED = 0, ERROR_LOGIC = 1, ERROR_RUNTIME = 2 };
 
-/* `device_type` is 0 for the CPU's kernels, or 2 for the plain evaluator. */
+/* `device_type` is 0 for the CPU's kernels, 1 for OpenCL, or 2 for the plain evaluator. */
 int CVMAPILoadModel(const char* graph_json, int graph_length, const char* params, int params_length,
                     void** model, int device_type, int device_id);
 int CVMAPIFreeModel(void* model);

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from . import _core
-from ._core import Error, rule_names
+from ._core import Error, devices, rule_names
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
@@ -28,6 +28,7 @@ __all__ = [
     "NodeCost",
     "QuantizeReport",
     "TensorInfo",
+    "devices",
     "load",
     "quantize",
     "rule_names",
@@ -158,21 +159,36 @@ def load(
     disabled_rules: Iterable[str] = (),
     max_cost: float | None = None,
     max_memory: float | None = None,
+    tune: bool = False,
 ) -> Model:
     """Loads an .onnx, .tflite, .pb or .bml file, the .xml file of OpenVINO IR, or a CVM folder.
 
     Args:
         threads: 0 means every CPU that this process may use.
-        precision: "f32", or "f16" to round what convolutions and products multiply to float16.
+        device: "cpu", "opencl" for the first OpenCL device, or any name from `devices()`.
+        precision: "f32"; "fast" to let OpenCL keep weights as float16; or "f16" to round what
+            convolutions and products multiply to float16.
         optimize: If false, every operator runs as it is, on the slow plain evaluator.
         max_plans: How many sets of input shapes keep their compiled plan.
         disabled_rules: Rewrite rules to leave out, from `rule_names()`.
         max_cost: Refuse a run of more iops, and a model with no finite cost, before any work.
         max_memory: The same for the bytes of its weights, the values between steps, and outputs.
+        tune: On OpenCL, time the tile sizes, and keep the best for later loads.
     """
     rules, cost, memory = _as_list(disabled_rules), _as_limit(max_cost), _as_limit(max_memory)
     return Model(
-        _core.load(path, threads, device, precision, bool(optimize), max_plans, rules, cost, memory)
+        _core.load(
+            path,
+            threads,
+            device,
+            precision,
+            bool(optimize),
+            max_plans,
+            rules,
+            cost,
+            memory,
+            bool(tune),
+        )
     )
 
 

@@ -67,7 +67,8 @@ void bench(const Arguments& arguments) {
   const double peak_macs = arguments.profile ? measure_peak_macs() * model->threads() : 0;
 
   if (arguments.json) {
-    Json json = {{"isa", instruction_set()},
+    Json json = {{"device", arguments.options.device},
+                 {"isa", instruction_set()},
                  {"threads", model->threads()},
                  {"load_ms", load},
                  {"first_run_ms", first},
@@ -86,8 +87,11 @@ void bench(const Arguments& arguments) {
   for (const auto& [name, input] : inputs) {
     fmt::print("input        {}  {}\n", printable(name), input.type());
   }
-  fmt::print("kernels      {}, {} thread{}\n", instruction_set(), model->threads(),
-             model->threads() == 1 ? "" : "s");
+  fmt::print("kernels      {}\n",
+             arguments.options.device != "cpu"
+                 ? printable(arguments.options.device)
+                 : fmt::format("{}, {} thread{}", instruction_set(), model->threads(),
+                               model->threads() == 1 ? "" : "s"));
   fmt::print("load         {:.1f} ms\nfirst run    {:.3f} ms\n", load, first);
   fmt::print("latency      {:.3f} ms median of {} runs (min {:.3f}, p90 {:.3f})\n",
              quantile(times, 0.5), times.size(), quantile(times, 0), quantile(times, 0.9));

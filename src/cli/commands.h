@@ -34,6 +34,7 @@ struct Arguments {
   int runs = 0;  ///< 0 fills about a second.
   bool finds_meta = true;
   bool digest = false;
+  bool source = false;
   bool dump = false;
   bool profile = false;
   bool json = false;
@@ -46,5 +47,6 @@ void check(const Arguments& arguments);
 void quantize(const Arguments& arguments);
 void compile(const Arguments& arguments);
 void ops(const Arguments& arguments);
+void devices(const Arguments& arguments);
 
 }  // namespace bitmill::cli

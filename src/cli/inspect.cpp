@@ -62,6 +62,7 @@ void print_as_json(const Model& model, const std::optional<Findings>& findings) 
   if (findings) {
     for (const StepReport& step : report->steps) json["steps"].push_back(cli::to_json(step));
     json["cost"] = to_json(*findings);
+    json["compiled_programs"] = report->compiled_programs;
   }
   print_json(json);
 }
@@ -85,18 +86,19 @@ std::string listed(const std::map<std::string, int>& counts) {
   return text.empty() ? "none" : text;
 }
 
-void print_steps(const RunReport& report) {
+void print_steps(const RunReport& report, bool with_source) {
   fmt::print(
-      "\nstep  {:<13} {:<9} {:<20} {:>8} {:>8}  operators, and below them the file's nodes\n",
-      "kernel", "precision", "shape", "stores", "weights");
+      "\nstep  {:<6} {:<13} {:<9} {:<20} {:>8} {:>8}  operators, and below them the file's nodes\n",
+      "device", "kernel", "precision", "shape", "stores", "weights");
   for (int i = 0; const StepReport& step : report.steps) {
-    fmt::print("{:>4}  {:<13} {:<9} {:<20} {:>7}B {:>7}B  {}\n", i++, step.kernel, step.precision,
-               step.output.shape, with_prefix(step.stored_bytes), with_prefix(step.weight_bytes),
-               fmt::join(step.ops, "+"));
+    fmt::print("{:>4}  {:<6} {:<13} {:<9} {:<20} {:>7}B {:>7}B  {}\n", i++, step.device,
+               step.kernel, step.precision, step.output.shape, with_prefix(step.stored_bytes),
+               with_prefix(step.weight_bytes), fmt::join(step.ops, "+"));
     if (!step.note.empty()) fmt::print("        {}\n", step.note);
     if (!step.nodes.empty()) {
       fmt::print("        {}\n", printable(fmt::format("{}", fmt::join(step.nodes, ", "))));
     }
+    if (with_source) fmt::print("{}\n", step.source);
   }
   if (!report.complete) {
     fmt::print("      later steps have shapes that depend on the inputs' values\n");
@@ -162,7 +164,7 @@ void inspect(const Arguments& arguments) {
   }
   fmt::print("operators  {}\n", listed(model.operator_counts()));
   if (findings) {
-    print_steps(findings->report);
+    print_steps(findings->report, arguments.source);
     print_cost(findings->cost);
   } else {
     fmt::print(stderr, "The steps depend on the input shapes: give --shape to see them.\n");
@@ -174,6 +176,17 @@ void ops(const Arguments& arguments) {
   for (const auto& [format, names] : supported_operators()) {
     fmt::print("{} ({} operators)\n  {}\n", format, names.size(), fmt::join(names, "\n  "));
   }
+}
+
+void devices(const Arguments& arguments) {
+  Json list = Json::array();
+  for (const auto& [name, model, is_gpu, bytes] : bitmill::devices()) {
+    list.push_back({{"name", name}, {"model", model}, {"is_gpu", is_gpu}, {"memory_bytes", bytes}});
+    if (arguments.json) continue;
+    fmt::print("{:<10} {}  {}{}\n", name, is_gpu ? "GPU" : "CPU", printable(model),
+               bytes > 0 ? fmt::format(", {}B", with_prefix(bytes)) : "");
+  }
+  if (arguments.json) print_json(list);
 }
 
 }  // namespace bitmill::cli

@@ -56,8 +56,12 @@ void add_model_options(CLI::App& command, Arguments& arguments) {
       ->check(CLI::IsMember(rule_names()).description(""));
   command
       .add_option("--precision", arguments.options.precision,
-                  "f16 rounds what convolutions and products multiply")
-      ->check(CLI::IsMember({"f32", "f16"}));
+                  "fast lets OpenCL keep weights as float16; f16 rounds what layers multiply")
+      ->check(CLI::IsMember({"f32", "fast", "f16"}));
+  command.add_option("--device", arguments.options.device,
+                     "cpu, opencl, or a name from `bitmill devices`");
+  command.add_flag("--tune", arguments.options.tune,
+                   "On OpenCL, time the tile sizes, and keep the best for later loads");
   command
       .add_option_function<long double>(
           "--max-cost",
@@ -161,6 +165,7 @@ void define(CLI::App& app, Arguments& arguments) {
   inspect.add_option("inputs", arguments.inputs,
                      "Run it on these files, to see steps that depend on values");
   add_shape_option(inspect, arguments);
+  inspect.add_flag("--source", arguments.source, "Print each step's OpenCL kernel");
   inspect.add_option("--html", arguments.page,
                      "Time it, and write a page with the graph before and after");
 
@@ -183,7 +188,9 @@ void define(CLI::App& app, Arguments& arguments) {
   add_saved_model(compile, arguments);
 
   CLI::App& ops = add_command(app, "ops", "List the supported operators", cli::ops, arguments);
-  for (CLI::App* command : {&bench, &inspect, &quantize, &ops}) {
+  CLI::App& devices =
+      add_command(app, "devices", "List the CPU and the OpenCL devices", cli::devices, arguments);
+  for (CLI::App* command : {&bench, &inspect, &quantize, &ops, &devices}) {
     command->add_flag("--json", arguments.json, "Print JSON");
   }
 }

@@ -33,6 +33,7 @@ Json to_json(const StepReport& step) {
           {"precision", step.precision},
           {"note", step.note},
           {"device", step.device},
+          {"source", step.source},
           {"shape", std::vector(shape.begin(), shape.end())},
           {"macs", step.macs},
           {"weight_bytes", step.weight_bytes},

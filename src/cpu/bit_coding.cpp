@@ -34,13 +34,6 @@ Tensor make_tables(Index chunk, Index planes, Index scale) {
   return tables;
 }
 
-/// The number, if a constant has only one.
-std::optional<Index> uniform(Value x) {
-  if (!x.constant()) return std::nullopt;
-  const std::vector<Index> all = to_integers(x);
-  return std::ranges::count(all, all[0]) == x.size() ? std::optional(all[0]) : std::nullopt;
-}
-
 }  // namespace
 
 BitCoding::BitCoding(const Lowering& lowering)
@@ -63,17 +56,12 @@ BitCoding::BitCoding(const Lowering& lowering)
 
 std::string_view BitCoding::find_obstacle(const Lowering& lowering) {
   const Levels& weights = levels.weights;
-  const std::optional<Index> zero = uniform(lowering.input(3));
-  if (weights.count == 0 || lowering.input(1).dtype() != DType::u8 || !zero ||
-      weights.low < *zero - 1 || weights.high() > *zero + 1) {
-    return "its weights are neither binary nor ternary";
-  }
+  const std::optional<Index> zero = zero_of_signs(weights, lowering.input(1), lowering.input(3));
+  if (!zero) return "its weights are neither binary nor ternary";
   if (levels.x.count == 0 || levels.x.step > 2 || !lowering.input(2).constant()) {
     return "its input has more than 4 bits";
   }
-  if (!lowering.input(1).constant() || (!is_convolution && lowering.input(1).rank() != 2)) {
-    return "its weights are not one constant";
-  }
+  if (!is_convolution && lowering.input(1).rank() != 2) return "its weights are not one matrix";
   if (chunk == 0) return "bit kernels need AVX2";
 
   weights_zero = *zero;

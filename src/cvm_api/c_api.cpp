@@ -11,8 +11,12 @@ namespace {
 
 using Size = unsigned long long;  // NOLINT(google-runtime-int): the API's own.
 
-constexpr int kCpu = 0;
-constexpr int kFormal = 2;
+Options options_for(int type, int id) {
+  enum { kCpu, kGpu, kFormal };
+  if (type < kCpu || type > kFormal) unsupported("there is no device type {}", type);
+  return {.device = type == kGpu ? fmt::format("opencl:{}", id) : "cpu",
+          .optimize = type != kFormal};
+}
 
 /// The API has only a status, so the cause goes to standard error.
 int guarded(auto&& action) {
@@ -39,10 +43,9 @@ std::string_view bytes_at(const char* start, int length) {
 }
 
 struct Loaded {
-  Loaded(std::string_view symbol, std::string_view params, int device)
+  Loaded(std::string_view symbol, std::string_view params, const Options& options)
       : program(symbol),
-        model(std::make_shared<Model::Impl>("", program.with_params(params),
-                                            Options{.optimize = device == kCpu})) {
+        model(std::make_shared<Model::Impl>("", program.with_params(params), options)) {
     for (const TensorInfo& output : model.outputs()) {
       const Shape& shape = *output.shape;
       const Index own = program.postprocess() == "argmax" ? 1 : shape.product() / shape.back();
@@ -91,13 +94,11 @@ void write(const std::string& text, char* to) {
 using namespace bitmill::cvm;  // NOLINT(google-build-using-namespace)
 
 int CVMAPILoadModel(const char* graph_json, int graph_length, const char* params, int params_length,
-                    void** model, int device_type, int /*device_id*/) {
+                    void** model, int device_type, int device_id) {
   return guarded([&] {
     *given(model) = nullptr;
-    if (device_type != kCpu && device_type != kFormal)
-      bitmill::unsupported("device type {} is not available", device_type);
     *model = new Loaded(bytes_at(graph_json, graph_length), bytes_at(params, params_length),
-                        device_type);
+                        options_for(device_type, device_id));
   });
 }
 

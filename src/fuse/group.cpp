@@ -12,11 +12,6 @@
 namespace bitmill {
 namespace {
 
-template <class... Ops>
-bool is_one_of(const Op& op) {
-  return ((op.as<Ops>() != nullptr) || ...);
-}
-
 bool is_closed(const Group& group) { return role_of(group.first()) == Role::unfusable; }
 
 /// Between the types that a lane of 32 bits holds. Floats become codes by Quantize instead.

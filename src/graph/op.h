@@ -145,6 +145,11 @@ class Op {
   std::shared_ptr<const Facts> facts_;
 };
 
+template <Operator... Ops>
+bool is_one_of(const Op& op) {
+  return ((op.as<Ops>() != nullptr) || ...);
+}
+
 namespace detail {
 
 /// Appends attributes to a string, so that equal strings mean equal attributes.

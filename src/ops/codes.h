@@ -110,6 +110,9 @@ inline bool is_integer_layer(const Op& op) {
   return op.as<IntegerConvolution>() != nullptr || op.as<IntegerMatMul>() != nullptr;
 }
 
+/// The zero point of constant uint8 weights that are binary or ternary; or else nothing.
+std::optional<Index> zero_of_signs(const Levels& levels, Value weights, Value zeros);
+
 /// A typed code, as uint8.
 inline Value unsigned_code(Value x) { return x.dtype() == DType::i8 ? make(FlipSign{}, {x}) : x; }
 

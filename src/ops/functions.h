@@ -442,7 +442,7 @@ struct Blend : Function<3, Domain::float32> {
 struct Equal : Commutative<Domain::numbers_and_booleans> {
   static constexpr std::string_view name = "Equal";
   template <class T>
-  static bool apply(T a, T b) {
+  static auto apply(T a, T b) {
     return a == b;
   }
 };
@@ -450,7 +450,7 @@ struct Equal : Commutative<Domain::numbers_and_booleans> {
 struct Less : Function<2> {
   static constexpr std::string_view name = "Less";
   template <class T>
-  static bool apply(T a, T b) {
+  static auto apply(T a, T b) {
     return a < b;
   }
 };
@@ -458,7 +458,7 @@ struct Less : Function<2> {
 struct LessEqual : Function<2> {
   static constexpr std::string_view name = "LessEqual";
   template <class T>
-  static bool apply(T a, T b) {
+  static auto apply(T a, T b) {
     return a <= b;
   }
 };
@@ -466,24 +466,24 @@ struct LessEqual : Function<2> {
 struct IsNaN : Function<1, Domain::floats> {
   static constexpr std::string_view name = "IsNaN";
   template <class T>
-  static bool apply(T x) {
+  static auto apply(T x) {
     return is_nan(x);
   }
 };
 
 struct And : Commutative<Domain::booleans> {
   static constexpr std::string_view name = "And";
-  static bool apply(bool a, bool b) { return a && b; }
+  static auto apply(auto a, auto b) { return a && b; }
 };
 
 struct Or : Commutative<Domain::booleans> {
   static constexpr std::string_view name = "Or";
-  static bool apply(bool a, bool b) { return a || b; }
+  static auto apply(auto a, auto b) { return a || b; }
 };
 
 struct Not : Function<1, Domain::booleans> {
   static constexpr std::string_view name = "Not";
-  static bool apply(bool x) { return !x; }
+  static auto apply(auto x) { return !x; }
 };
 
 // Bits.

@@ -71,7 +71,7 @@ void merge_run(Merge merge, const Tensor& from, Index source, const Tensor& to, 
     bool* const y = to.data<bool>() + target;
     const bool is_any = merge == Reducer::sum || merge == Reducer::max;
     std::transform(y, y + count, from.data<bool>() + source, y,
-                   is_any ? fn::Or::apply : fn::And::apply);
+                   [&](bool a, bool b) { return is_any ? a || b : a && b; });
     return;
   }
   dispatch_number(to.dtype(), [&]<class T>(Tag<T>) {

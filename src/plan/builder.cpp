@@ -49,6 +49,7 @@ Plan PlanBuilder::build(const Graph& graph, const std::vector<Group>& groups,
   builder.write_outputs();
   chain_steps(builder.plan_, builder.tenants_, threads);
   builder.lay_out_arena();
+  backend.finish(builder.plan_);
   return std::move(builder.plan_);
 }
 
@@ -74,7 +75,7 @@ PlanBuilder::PlanBuilder(const Graph& graph, const Backend& backend, Weights& we
 View PlanBuilder::add_buffer(Buffer buffer, const TensorType& type) {
   buffer.bytes = type.bytes();
   plan_.buffers.push_back(buffer);
-  tenants_.push_back({type.bytes(), time_, time_});
+  tenants_.push_back({round_up(type.bytes(), backend_.alignment()), time_, time_});
   return {static_cast<int>(plan_.buffers.size()) - 1, type.dtype, Layout::dense(type.shape)};
 }
 

@@ -24,6 +24,10 @@ class Backend {
   virtual void lower(const Group& group, PlanBuilder& plan) const;
   /// Adds a step that copies between two views of one shape.
   virtual void copy(const View& from, const View& to, PlanBuilder& plan) const;
+  /// Of each value in the arena, if it needs more than a cache line.
+  virtual Index alignment() const { return 1; }
+  /// The last word on a whole plan.
+  virtual void finish(Plan& /*plan*/) const {}
 };
 
 /// Builds a plan one group at a time. Reshapes, transposes, slices and broadcasts only make views;
@@ -49,6 +53,10 @@ class PlanBuilder {
   /// `Weights::packed`), and any other value on every run.
   View packed(Value weights, std::string layout, Index floats, const Weights::Pack& pack);
 
+  /// A small table of the back end's own.
+  View constant(const Tensor& table) { return add_constant(weights_.plain(Constant::of(table))); }
+  Index bytes_of(int buffer) const { return plan_.buffers[buffer].bytes; }
+
   /// Dense room for a value that the group computes.
   View allocate(Value value);
   /// Dense room that lasts for this group, or longer if `bind` gives a value a view of it.
@@ -69,6 +77,7 @@ class PlanBuilder {
   /// all that the group has asked for so far.
   void add_helper(std::string_view kernel, const View& from, const View& to, Index tasks,
                   std::function<void(const Frame&, Index)> run);
+  Step& last_step() { return plan_.steps.back(); }
   /// Lets the step that was added last join a chain.
   void offer_bands(Bands bands) { plan_.steps.back().bands = std::move(bands); }
   /// For `Bands::input`: the value's buffer if this is its only reader, and otherwise -1.

@@ -138,6 +138,10 @@ std::vector<Tensor> Executor::run(const Plan& plan, std::span<const Tensor> inpu
   outputs.reserve(plan.outputs.size());
   for (const TensorType& type : plan.outputs) outputs.push_back(recycler_.allocate(type));
   if (seconds != nullptr) seconds->reserve(seconds->size() + plan.steps.size());
+  if (plan.driver) {
+    plan.driver(plan, inputs, outputs, seconds);
+    return outputs;
+  }
 
   std::unique_ptr<Workspace> workspace;
   if (const std::lock_guard lock(mutex_); !idle_.empty()) {

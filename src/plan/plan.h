@@ -1,6 +1,7 @@
 // A model compiled for one set of input shapes: a flat list of steps over numbered buffers.
 #pragma once
 
+#include <any>
 #include <cstddef>
 #include <functional>
 #include <memory>
@@ -88,6 +89,10 @@ struct Step {
   std::vector<int> writes;
 
   std::optional<Bands> bands;
+
+  std::string_view device = "cpu";
+  std::any launch;     ///< On another device, what its back end runs in place of `run`.
+  std::string source;  ///< Of that kernel.
 };
 
 struct Buffer {
@@ -105,6 +110,12 @@ struct Plan {
   std::vector<std::shared_ptr<const Tensor>> constants;
   Index arena_bytes = 0;
   Index scratch_bytes = 0;  ///< For each thread.
+
+  /// If set, it runs the plan on another device, and appends each step's time if there is a list.
+  std::function<void(const Plan&, std::span<const Tensor> inputs, std::span<const Tensor> outputs,
+                     std::vector<double>* seconds)>
+      driver;
+  int compiled_programs = 0;  ///< By that device's compiler, since the cache lacked them.
 };
 
 /// "f32", "bf16", "int32", and "int8" for codes of either sign.

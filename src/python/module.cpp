@@ -110,10 +110,10 @@ nb::list to_python(const std::vector<TensorInfo>& tensors) {
 Model load(const std::filesystem::path& path, int threads, const std::string& device,
            const std::string& precision, bool optimize, int max_plans,
            const std::vector<std::string>& disabled_rules, std::optional<Index> max_cost,
-           std::optional<Index> max_memory) {
+           std::optional<Index> max_memory, bool tune) {
   const nb::gil_scoped_release unlocked;
   return Model::load(path, {threads, device, precision, optimize, max_plans, disabled_rules,
-                            max_cost, max_memory});
+                            max_cost, max_memory, tune});
 }
 
 NamedTensors inputs_from_python(const nb::dict& arrays) {
@@ -208,6 +208,13 @@ nb::tuple quantize_model(const std::filesystem::path& path, const nb::callable& 
   return nb::make_tuple(model, report.samples, outputs, layers);
 }
 
+nb::dict device_names() {
+  nb::dict models;
+  for (const DeviceInfo& device : without_lock(devices))
+    models[to_python(device.name)] = to_python(device.model);
+  return models;
+}
+
 void translate(const std::exception_ptr& thrown, void* python_class) {
   try {
     std::rethrow_exception(thrown);
@@ -235,8 +242,10 @@ void define(nb::module_& module) {
       .def("tensor_names", tensor_names)
       .def("reset_state", &Model::reset_state, nb::call_guard<nb::gil_scoped_release>());
   const auto any = nb::arg();
-  module.def("load", load, any, any, any, any, any, any, any, nb::arg().none(), nb::arg().none());
+  module.def("load", load, any, any, any, any, any, any, any, nb::arg().none(), nb::arg().none(),
+             any);
   module.def("quantize", quantize_model, any, any, any, any, any, nb::arg().none(), any, any, any);
+  module.def("devices", device_names);
   module.def("rule_names", rule_names);
   module.def("version", version);
 }

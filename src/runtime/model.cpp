@@ -5,6 +5,7 @@
 
 #include "cpu/kernels.h"
 #include "formats/bml/bml.h"
+#include "gpu/backend.h"
 #include "runtime/model_impl.h"
 #include "runtime/reporting.h"
 
@@ -82,6 +83,12 @@ std::map<std::string, std::vector<std::string>> supported_operators() {
     if (format.operators != nullptr) names[format.name] = format.operators();
   }
   return names;
+}
+
+std::vector<DeviceInfo> devices() {
+  std::vector<DeviceInfo> all = gpu::list_devices();
+  all.insert(all.begin(), {"cpu", instruction_set() + " kernels"});
+  return all;
 }
 
 std::vector<std::string> rule_names() { return all_rule_names(); }

@@ -47,11 +47,11 @@ void check(const Options& options) {
   require(options.max_plans > 0, "max_plans must be positive, not {}", options.max_plans);
   require(options.max_cost.value_or(0) >= 0 && options.max_memory.value_or(0) >= 0,
           "max_cost and max_memory must not be negative");
-  if (options.device != "cpu") {
-    unsupported("device '{}' is not available; there is: cpu", options.device);
+  if (options.device != "cpu" && !options.device.starts_with("opencl")) {
+    unsupported("device '{}' is not available; there are: cpu, opencl, opencl:N", options.device);
   }
-  if (options.precision != "f32" && options.precision != "f16") {
-    unsupported("precision '{}' is not available; there are: f32, f16", options.precision);
+  if (options.precision != "f32" && options.precision != "fast" && options.precision != "f16") {
+    unsupported("precision '{}' is not available; there are: f32, fast, f16", options.precision);
   }
 }
 
@@ -194,7 +194,8 @@ void Model::Impl::compile_ahead() {
       imported.outputs[i].shape = stage->plan.outputs[i].shape;  // Files often leave it out.
     }
   } catch (const Error& error) {
-    if (is_static || error.kind() == Error::Kind::limit) throw;
+    if (is_static || error.kind() == Error::Kind::limit || error.kind() == Error::Kind::system)
+      throw;
   }
 }
 

@@ -4,6 +4,7 @@
 #include "cpu/backend.h"
 #include "fuse/narrowing.h"
 #include "fuse/widening.h"
+#include "gpu/backend.h"
 #include "ops/ranges.h"
 #include "rewrite/float16.h"
 #include "rewrite/quantized_form.h"
@@ -14,6 +15,13 @@ namespace {
 
 /// The whole cache has room for the allowances of this many graphs: stages, and bodies of loops.
 constexpr std::size_t kGraphs = 8;
+
+std::unique_ptr<Backend> backend_for(const Options& options) {
+  std::unique_ptr<Backend> host = options.optimize
+                                      ? std::make_unique<cpu::CpuBackend>(cpu::select_kernels())
+                                      : std::make_unique<Backend>();
+  return options.device == "cpu" ? std::move(host) : gpu::make_backend(options, std::move(host));
+}
 
 std::vector<Group> into_groups(Graph& graph) {
   repeat_dequantization(graph);
@@ -28,9 +36,8 @@ PlanCache::PlanCache(const Options& options, int threads, bool is_exact)
       optimizes_(options.optimize),
       rounds_to_float16_(options.precision == "f16"),
       rewriter_(options.disabled_rules),
-      backend_(optimizes_ ? std::make_unique<cpu::CpuBackend>(cpu::select_kernels())
-                          : std::make_unique<Backend>()),
-      threads_(optimizes_ ? threads : 1),
+      backend_(backend_for(options)),
+      threads_(optimizes_ && options.device == "cpu" ? threads : 1),
       capacity_(options.max_plans),
       weights_(options.max_memory) {}
 

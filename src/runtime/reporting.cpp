@@ -10,7 +10,8 @@ void append_steps(const Plan& plan, const std::vector<double>& seconds, RunRepor
     StepReport entry{.ops = {step.ops.begin(), step.ops.end()},
                      .root = std::string(step.root),
                      .kernel = step.kernel,
-                     .device = "cpu",
+                     .device = std::string(step.device),
+                     .source = step.source,
                      .precision = step.precision,
                      .note = step.note,
                      .output = step.output,
@@ -90,6 +91,7 @@ void append_stage(const CompiledStage& stage, const std::vector<double>& seconds
     }
   }
   for (const auto& [rule, count] : stage.fired) report.rules[std::string(rule)] += count;
+  report.compiled_programs += plan.compiled_programs;
   report.arena_bytes = std::max(report.arena_bytes, plan.arena_bytes);
   for (const auto& constant : plan.constants) report.weight_bytes += constant->type().bytes();
 }

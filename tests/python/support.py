@@ -7,11 +7,8 @@ from unittest import mock
 import bitmill
 import numpy as np
 import onnx
-import onnxruntime
 from engines import load_qonnx
 from onnx import helper, numpy_helper
-
-onnxruntime.set_default_logger_severity(4)
 
 ISAS = ("scalar", "avx2", "avx2-vnni", "avx512")
 QONNX = "qonnx.custom_op.general"
@@ -98,6 +95,9 @@ def load_with_isa(path, isa, **options):
 
 
 def run_onnxruntime(path, feed):
+    import onnxruntime  # The OpenCL tests run on machines without it.
+
+    onnxruntime.set_default_logger_severity(4)
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
