@@ -98,7 +98,7 @@ def classifiers(folder: Path) -> Iterator[Task]:
     for name, file, pixels in [
         ("ResNet-18", "resnet18", IMAGENET),
         ("ResNet-50", "resnet50", IMAGENET),
-        ("ViT-B/16", "vit_b16", (0.5, 0.5)),
+        ("ViT-B/16", "vit_b16", ((0.5, 0.5, 0.5), (0.5, 0.5, 0.5))),
     ]:
         yield classifier(f"{name}, top-1", folder / f"{file}.dynamo.onnx", list(photos(*pixels)))
 

@@ -13,11 +13,15 @@ import numpy as np
 import torch
 from accuracy import CORPUS, classifiers
 from compare import print_heading, print_row, time_in_turns
-from engines import Arrays, load_bitmill
+from engines import Arrays, Runner, load_bitmill
 from export import settle_batch_norms
 from export_low_bit import Block, Layers
 
 FORMS = ("int8", "exact")
+
+
+def with_own_input(run: Runner, inputs: Arrays) -> Runner:
+    return lambda _: run(inputs)
 
 
 def times_of(paths: list[Path], inputs: list[Arrays]) -> list[str]:
@@ -25,10 +29,10 @@ def times_of(paths: list[Path], inputs: list[Arrays]) -> list[str]:
     cells = []
     for threads in (1, 2):
         runners = {
-            form: lambda _, run=load_bitmill(path, threads), x=x: run(x)  # noqa: B008
+            form: with_own_input(load_bitmill(path, threads), x)
             for form, path, x in zip(FORMS, paths, inputs, strict=True)
         }
-        int8, exact = time_in_turns(runners, {}, 6).values()  # type: ignore[arg-type]
+        int8, exact = time_in_turns(runners, {}, 6).values()
         cells += [f"{int8:.3g}", f"{exact:.3g}", f"{exact / int8:.2f}x"]
     return cells
 
@@ -72,7 +76,7 @@ def main() -> None:
 
         cvm = CORPUS / "cvm" / "real_cifar_resnet20"
         inputs = {"data": np.load(cvm / "input.npy")}
-        save_resnet20(paths[0], sample := {"x": np.float32(inputs["data"]) / 64})
+        save_resnet20(paths[0], sample := {"x": (inputs["data"] / 64).astype(np.float32)})
         print_row("ResNet-20, and CVM's", "-", "-", *times_of([paths[0], cvm], [sample, inputs]))
     sys.exit("an exact model lost too much" if failed else 0)
 

@@ -13,7 +13,7 @@ from engines import Arrays
 from onnxruntime import quantization
 
 
-class Reader(quantization.CalibrationDataReader):  # type: ignore[misc]
+class Reader(quantization.CalibrationDataReader):
     def __init__(self, samples: Iterable[Arrays]) -> None:
         self.samples = iter(samples)
 

@@ -66,9 +66,9 @@ def in_pytorch(module: nn.Module, device: str) -> Runner:
     """From the host's memory to the host's memory, like ours."""
     module.to(device)
 
-    @torch.inference_mode()  # type: ignore[untyped-decorator]
     def run(inputs: Arrays) -> list[NDArray[Any]]:
-        return [module(torch.from_numpy(inputs["x"]).to(device)).cpu().numpy()]
+        with torch.inference_mode():
+            return [module(torch.from_numpy(inputs["x"]).to(device)).cpu().numpy()]
 
     return run
 

@@ -62,7 +62,7 @@ def suppression(count: int, classes: int) -> Graph:
         f"nms_{count}x{classes}",
         "y = NonMaxSuppression(boxes, scores, most, overlap, least)",
         {"boxes": boxes, "scores": RANDOM.random((1, classes, count), np.float32) ** 20},
-        {"most": [200], "overlap": np.float32([0.5]), "least": np.float32([0.05])},
+        {"most": [200], "overlap": np.array([0.5], "f4"), "least": np.array([0.05], "f4")},
     )
 
 
@@ -77,8 +77,8 @@ def operators() -> Iterator[Graph]:
     yield resize("linear", (1, 21, 64, 64), 8)
     yield resize("nearest", (1, 128, 40, 40), 2)
     yield resize("cubic", (1, 3, 480, 640), 0.5)
-    for name, shape, axis in [("rows", (30000, 384), 0), ("columns", (512, 2048), 1)]:
-        inputs: Arrays = {"x": noise(*shape), "i": RANDOM.integers(0, shape[axis], 1000)}
+    for name, table, axis in [("rows", (30000, 384), 0), ("columns", (512, 2048), 1)]:
+        inputs: Arrays = {"x": noise(*table), "i": RANDOM.integers(0, table[axis], 1000)}
         yield f"gather_{name}", f"y = Gather<axis={axis}>(x, i)", inputs, {}
     for rows, length, k in [(1, 150_000, 50), (1, 27_300, 300), (2048, 64, 4)]:
         yield (

@@ -49,7 +49,8 @@ def compare_sizes(folder: Path) -> None:
 
 def time_larq(path: Path, inputs: Arrays, packages: Path) -> float:
     with tempfile.TemporaryDirectory() as folder:
-        np.save(f"{folder}/x.npy", *inputs.values())
+        (x,) = inputs.values()
+        np.save(f"{folder}/x.npy", x)
         files = [ROOT / "tools" / "run_larq.py", path, f"{folder}/x.npy", f"{folder}/y.npy"]
         command = [sys.executable, *map(str, files), "--runs=30"]
         done = subprocess.run(

@@ -131,8 +131,8 @@ class Model:
         """
         lists = {name: list(shape) for name, shape in (shapes or {}).items()}
         iops, cvm_ops, nodes, because = self._core.cost(lists)
-        totals = (None, None) if because else (iops, cvm_ops)
-        return Cost(*totals, [NodeCost(*node) for node in nodes], because)
+        shares = [NodeCost(*node) for node in nodes]
+        return Cost(None, None, shares, because) if because else Cost(iops, cvm_ops, shares, "")
 
     @property
     def tensor_names(self) -> list[str]:

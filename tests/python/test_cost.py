@@ -85,9 +85,9 @@ def test_a_loop_costs_its_bound_times_its_body(tmp_path):
     assert (
         bitmill.load(net.save(tmp_path, loop(net, 10))).cost().nodes[-1].iops == 16 + 10 * 12 * 16
     )
-    for limit in (lambda: None, lambda: net.input(value=np.int64(3))):
+    for has_limit in (False, True):
         net = Net()
-        path = net.save(tmp_path, loop(net, limit()))
+        path = net.save(tmp_path, loop(net, net.input(value=np.int64(3)) if has_limit else None))
         cost = bitmill.load(path).cost()
         assert cost.iops is None
         assert "(Loop): it has no fixed bound" in cost.unbounded_because

@@ -31,12 +31,14 @@ def gate(net, x):
 
 FORMS = {
     **{op: lambda n, x, op=op: layer(n, getattr(n, op)(x)) for op in
-       ["Relu", "Gelu", "HardSwish", "HardSigmoid", "Sigmoid", "Tanh", "LeakyRelu", "Elu", "Abs", "Mish"]},
+       ["Relu", "Gelu", "HardSwish", "HardSigmoid", "Sigmoid", "Tanh", "LeakyRelu", "Elu", "Abs",
+        "Mish"]},
     "relu6": lambda n, x: layer(n, n.Clip(n.Mul(x, 4.0), 0.0, 6.0)),
     "swish": lambda n, x: layer(n, n.Mul(x, n.Sigmoid(x))),
     "residual": lambda n, x: n.Relu(n.Add(layer(n, y := n.Relu(x)), y)),
     "difference": lambda n, x: n.Max(n.Sub(1.5, layer(n, x)), x),
-    "batch norm": lambda n, x: n.BatchNormalization(n.Relu(x), *n.noise(3, 16), abs(n.noise(16)) + 1),
+    "batch norm": lambda n, x: n.BatchNormalization(n.Relu(x), *n.noise(3, 16),
+                                                    abs(n.noise(16)) + 1),
     "squeeze-excite": lambda n, x: layer(n, n.Mul(x, gate(n, x))),
     "max pool": lambda n, x: layer(n, n.MaxPool(n.Relu(x), kernel_shape=[3, 3], pads=[1] * 4)),
     "average pool": lambda n, x: n.AveragePool(x, kernel_shape=[3, 3], pads=[1] * 4),

@@ -54,11 +54,13 @@ def every_root(net):
     codes = net.QuantizeLinear(x, 0.05, np.uint8(120))
     nibbles = net.DequantizeLinear(np.int8(net.between(-8, 7, (150, 9))), 0.1)
     return [
-        net.Conv(x, net.weights(10, 3, 3, 2), net.noise(10), group=2, dilations=[2, 1], pads=[1] * 4),
+        net.Conv(x, net.weights(10, 3, 3, 2), net.noise(10), group=2, dilations=[2, 1],
+                 pads=[1] * 4),
         net.Gelu(net.Conv(x, net.weights(6, 1, 3, 3), group=6, strides=[2, 1], pads=[1] * 4)),
         net.ConvTranspose(x, net.weights(6, 4, 3, 3), strides=[2, 2]),
         net.Conv(rows, net.input(4, 5, 3)),
-        net.ConvInteger(codes, np.int8(net.between(-128, 127, (5, 6, 2, 2))), np.uint8(120), pads=[1] * 4),
+        net.ConvInteger(codes, np.int8(net.between(-128, 127, (5, 6, 2, 2))), np.uint8(120),
+                        pads=[1] * 4),
         net.MatMul(rows, net.input(3, 150, 33)),
         net.MatMul(rows, nibbles),
         net.MatMul(net.Softmax(hidden), v),
