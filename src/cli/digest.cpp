@@ -29,8 +29,9 @@ class Hash {
     const Tensor numbers = convert(tensor, DType::f64);
     const Index width = size_of(tensor.dtype());
     for (Index i = 0; i < copy.size(); ++i) {
-      if (std::isnan(numbers.data<double>()[i]))
+      if (std::isnan(numbers.data<double>()[i])) {
         std::fill_n(copy.raw() + i * width, width, std::byte{255});
+      }
     }
     add(copy.bytes());
   }

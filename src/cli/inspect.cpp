@@ -133,8 +133,9 @@ std::optional<Findings> examine(const Model& model, const Arguments& arguments) 
   }
   const auto types = input_types(model, arguments.shapes);
   if (!types) return std::nullopt;
-  for (std::size_t i = 0; i < types->size(); ++i)
+  for (std::size_t i = 0; i < types->size(); ++i) {
     shapes[model.inputs()[i].name] = (*types)[i].shape;
+  }
   return Findings{model.inspect(*types), model.cost(shapes)};
 }
 

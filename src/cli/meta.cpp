@@ -130,8 +130,9 @@ Value suppressed(Value x, Parameters given) {
   };
   Rows kept;
   for (const auto& entry : rivals) {
-    for (const Candidate& one : suppression.apply(boxes, entry.second))
+    for (const Candidate& one : suppression.apply(boxes, entry.second)) {
       kept.push_back(rows[one.box]);
+    }
   }
   return value_of(kept, x.graph());
 }
@@ -191,8 +192,9 @@ Tensor Meta::process_result(const Tensor& result) const { return apply(after_, r
 Tensor Meta::apply(const std::vector<Step>& steps, Tensor x) const {
   for (const Step& step : steps) {
     x = reading(fmt::format("{}: {}", path_, step.name), [&] {
-      if (!kSteps.contains(step.name))
+      if (!kSteps.contains(step.name)) {
         unsupported("the step is not supported; --no-meta runs the model alone");
+      }
       Graph graph;
       return kSteps.at(step.name)(graph.constant(x), step.parameters).constant()->load();
     });

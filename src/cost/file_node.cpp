@@ -63,8 +63,9 @@ bool is_layer(const Op& op) {
 Index work_of(Value y) {
   const auto [op, inputs] = making_of(y);
   if (inputs.empty() || op.is_view()) return 0;
-  if (is_layer(op) || op.as<Recurrence>() != nullptr)
+  if (is_layer(op) || op.as<Recurrence>() != nullptr) {
     return saturating_product(3 * op.macs(inputs, {1}), y.size());
+  }
   if (op.as<Attention>() != nullptr) {
     const Shape& keys = inputs[1].shape();
     const Index scores = saturating_product(y.size() / y.shape().back(), keys.back());
@@ -89,13 +90,15 @@ std::optional<Weight> weight_in_row(std::string_view row, const std::vector<Node
       return (is_convolution(op) ? Weight::convolution : Weight::dense)(op.macs(inputs, {1}),
                                                                         has_bias);
     }
-    if (const auto* pool = op.as<Pool>(); pool != nullptr && row == "max_pool2d")
+    if (const auto* pool = op.as<Pool>(); pool != nullptr && row == "max_pool2d") {
       return Weight::pool(pool->kernel);
+    }
     if (const auto* reduce = op.as<Reduce>(); reduce != nullptr && row == "sum") {
       return Weight::sum(inputs[0].shape(), inputs[0].shape().pick(reduce->axes).product());
     }
-    if (op.as<NonMaxSuppression>() != nullptr)
+    if (op.as<NonMaxSuppression>() != nullptr) {
       return Weight::suppression(with_rank(inputs[0].shape(), 3));
+    }
   }
   const bool needs_parts = row == "conv2d" || row == "dense" || row == "max_pool2d" || row == "sum";
   return needs_parts ? std::nullopt : std::optional(Weight::of(row));

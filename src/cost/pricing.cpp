@@ -69,12 +69,14 @@ class Pricer {
   /// Returns the outputs.
   Values walk(const Graph& graph, std::span<const Value> arguments) {
     ValueMap<Value> copies(graph);
-    for (std::size_t i = 0; i < graph.inputs().size(); ++i)
+    for (std::size_t i = 0; i < graph.inputs().size(); ++i) {
       copies[graph.inputs()[i]] = arguments[i];
+    }
     ValueMap<char> is_output(graph);
     const auto hand_out = [&](Value x) {
-      if (!x.node().is_leaf() && std::exchange(is_output[x], 1) == 0)
+      if (!x.node().is_leaf() && std::exchange(is_output[x], 1) == 0) {
         nodes_[x.node().origin].outputs.push_back(copies[x]);
+      }
     };
     for (Node* node : graph.schedule()) {
       if (node->op.as<Input>() != nullptr) continue;
@@ -102,8 +104,9 @@ class Pricer {
 
  private:
   Values copy(const Node& node, const Values& inputs) {
-    if (node.constant)
+    if (node.constant) {
       price_.largest_bytes = std::max(price_.largest_bytes, largest_bytes_in(*node.constant));
+    }
     if (node.is_leaf()) return typed_.copy(node, inputs);
     if (node.op.as<If>() != nullptr) return branch(node, inputs);
     if (node.op.as<Loop>() != nullptr) return loop(node, inputs);
@@ -112,8 +115,9 @@ class Pricer {
     for (std::size_t i = first; i < typed_.nodes().size(); ++i) {
       Node& part = typed_.nodes()[i];
       nodes_[node.origin].parts.push_back(&part);
-      for (const TensorType& type : part.types)
+      for (const TensorType& type : part.types) {
         price_.largest_bytes = std::max(price_.largest_bytes, type.bytes());
+      }
     }
     if (std::ranges::all_of(results, &Value::is_typed)) return results;
     if (node.op.as<Choose>() != nullptr) return {larger(node, inputs[0], inputs[1])};
@@ -135,8 +139,9 @@ class Pricer {
   Value larger(const Node& node, Value a, Value b) {
     if (a.rank() != b.rank()) give_up(node, "the rank of its result depends on values");
     Shape shape = a.shape();
-    for (Index axis = 0; axis < shape.size(); ++axis)
+    for (Index axis = 0; axis < shape.size(); ++axis) {
       shape[axis] = std::max(shape[axis], b.shape()[axis]);
+    }
     return stand_in({a.dtype(), shape});
   }
 
@@ -177,8 +182,9 @@ class Pricer {
     results.erase(results.begin());
     for (int i = 0; Value & result : results) {
       const bool is_carried = i < op.carried;
-      if (is_carried && result.type() != inputs[2 + i++].type())
+      if (is_carried && result.type() != inputs[2 + i++].type()) {
         give_up(node, "what it carries changes shape");
+      }
       result =
           stand_in({result.dtype(), is_carried ? result.shape() : Shape{limit} + result.shape()});
     }
@@ -204,15 +210,17 @@ std::vector<Cost::Node> price_constants(Graph& graph) {
   Index parameters = 0;
   FileNodes folded;
   for (Node& node : graph.nodes()) {
-    if (node.constant && !node.origin)
+    if (node.constant && !node.origin) {
       parameters = saturating_sum(parameters, node.result().size());
+    }
     if (!node.origin || unfolded.contains(node.origin.get())) continue;
     folded[node.origin].parts.push_back(&node);
     folded[node.origin].outputs = {node.result()};
   }
   std::vector<Cost::Node> shares;
-  if (parameters > 0)
+  if (parameters > 0) {
     shares.push_back(charge("parameters", "variable", Weight::of("variable"), parameters));
+  }
   for (const FileNode& node : folded.list) shares.push_back(node.price());
   return shares;
 }

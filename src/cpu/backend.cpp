@@ -37,8 +37,9 @@ void CpuBackend::lower(const Group& group, PlanBuilder& plan) const {
   };
   const Lowering lowering{group, plan, kernels_};
   if (group.root == nullptr) return lower_elementwise(lowering);
-  if (is_integer_layer(group.root->op) && is_kernel_work(*group.root) && lower_to_bits(lowering))
+  if (is_integer_layer(group.root->op) && is_kernel_work(*group.root) && lower_to_bits(lowering)) {
     return;
+  }
   for (const auto& [kind, lower_root] : kRoots) {
     if (group.root->op.kind() == kind && is_kernel_work(*group.root)) return lower_root(lowering);
   }

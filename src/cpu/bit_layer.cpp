@@ -51,8 +51,9 @@ class Packer {
     std::uint16_t* out = frame.at<std::uint16_t>(to_) + line * coding_.padded.back() * stride;
     for (Index group = 0; group < coding_.groups; ++group, out += coding_.group_stride()) {
       for (const Interval border : {Interval{part.begin, inside.begin}, {inside.end, part.end}}) {
-        for (Index x = border.begin; x < border.end; ++x)
+        for (Index x = border.begin; x < border.end; ++x) {
           std::ranges::copy(padding_, out + x * stride);
+        }
       }
       if (inside.size() == 0) continue;
       bits_.pack(
@@ -193,8 +194,9 @@ class BitStep {
         const std::uint8_t* row =
             matrix + (part.tap * coding_.channels + c) * coding_.groups * coding_.filters +
             columns.begin;
-        for (Index f = 0; f < columns.size(); ++f)
+        for (Index f = 0; f < columns.size(); ++f) {
           chunk[f] -= static_cast<int>(row[f] < least) << (c - first);
+        }
       }
       for (Index f = 0; f < columns.size(); ++f) {
         const Index lane = f & (bits_.width - 1);

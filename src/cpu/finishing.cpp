@@ -246,8 +246,9 @@ void Finishing::describe(const Frame& frame, Index position, Index column,
     }
   }
   job.threshold_count = threshold_count_;
-  if (threshold_count_ > 0)
+  if (threshold_count_ > 0) {
     job.thresholds = {frame.at(thresholds_) + column, thresholds_.layout.strides[0]};
+  }
   if (lookup_) job.table = lookup_->as<Lookup>()->table.data();
 }
 

@@ -37,8 +37,9 @@ ImportedModel import_model(const std::filesystem::path& path) {
             : !is_folder && strcasecmp(path.extension().c_str(), format.extension.c_str()) == 0) {
       ImportedModel model = format.import(path);
       if (!is_folder) model.files.insert(model.files.begin(), path);
-      if (!model.is_all_prepaid && format.name != "bml")
+      if (!model.is_all_prepaid && format.name != "bml") {
         model.prepaid = price_constants(*model.source.graph);
+      }
       return model;
     }
     if (!format.extension.empty()) known += format.extension + ", ";

@@ -25,8 +25,9 @@ bool narrow_stored_integers(Graph& graph, const std::vector<Group>& groups) {
           group.prologue && std::ranges::count(group.prologue->epilogue, node) > 0;
       for (Value& x : node->inputs) {
         if (!x || maker[x] == nullptr ||
-            maker[x] == (is_before_root ? group.prologue.get() : &group))
+            maker[x] == (is_before_root ? group.prologue.get() : &group)) {
           continue;
+        }
         const bool can_widen = role_of(*node) == Role::simple
                                    ? x.shape() == node->types[0].shape
                                    : streams_its_input(*node) && is_kernel_work(*node);
@@ -44,8 +45,9 @@ bool narrow_stored_integers(Graph& graph, const std::vector<Group>& groups) {
     const Bounds bounds = ranges.of(*x);
     if (!bounds.within(Bounds::of(DType::i16))) continue;
     graph.origin = x->node().origin;
-    if (!narrow[*x])
+    if (!narrow[*x]) {
       narrow[*x] = convert(*x, bounds.within(Bounds::of(DType::i8)) ? DType::i8 : DType::i16);
+    }
     *x = convert(narrow[*x], DType::i32);
     has_changed = true;
   }

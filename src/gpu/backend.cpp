@@ -31,8 +31,9 @@ Lower lowering_of(const Node& root) {
   if (const auto* reduce = op.as<Reduce>()) return takes(reduce->reducer) ? lower_reduce : nullptr;
   if (is_one_of<IntegerSum>(op)) return lower_reduce;
   if (is_one_of<IntegerConvolution, IntegerMatMul, CompressedMatMul>(op)) return lower_product;
-  if (is_one_of<Convolution, MatMul>(op))
+  if (is_one_of<Convolution, MatMul>(op)) {
     return dtype == DType::f32 || dtype == DType::i32 ? lower_product : nullptr;
+  }
   if (dtype != DType::f32) return nullptr;
   if (is_one_of<Softmax, Normalize>(op)) return lower_rows;
   if (is_one_of<Attention>(op)) return lower_attention;
@@ -54,7 +55,8 @@ class OpenClBackend : public Backend {
       group.epilogue = {std::exchange(group.root, nullptr)};
     }
     const Lower lower_root = group.root == nullptr ? lower_map : lowering_of(*group.root);
-    lower_root != nullptr&& fits(group) ? lower_root(lowering) : host_->lower(given, plan);
+    if (lower_root == nullptr || !fits(group)) return host_->lower(given, plan);
+    lower_root(lowering);
   }
 
   void copy(const View& from, const View& to, PlanBuilder& plan) const override {
@@ -81,8 +83,10 @@ class OpenClBackend : public Backend {
       if (node->op.as<Lookup>() != nullptr) read.insert(node->first_id);
       for (const Value x : node->inputs) {
         if (x && x.size() == 0) return false;
-        if (x && !inside.contains(x.id()) && (!x.constant() || x.size() > 1 || node == group.root))
+        if (x && !inside.contains(x.id()) &&
+            (!x.constant() || x.size() > 1 || node == group.root)) {
           read.insert(x.id());
+        }
       }
     }
     const std::size_t written =

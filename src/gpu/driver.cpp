@@ -28,15 +28,17 @@ class Driver {
         tilings_(plan.steps.size()) {
     const std::lock_guard lock(session_->mutex);
     for (Index i = 0; const Buffer& buffer : plan.buffers) {
-      if (buffer.home == Home::input || buffer.home == Home::output)
+      if (buffer.home == Home::input || buffer.home == Home::output) {
         buffers_[i] = device_.allocate(buffer.bytes);
+      }
       ++i;
     }
     for (const Step& step : plan.steps) {
       for (const int buffer :
            launch_of(step) != nullptr ? launch_of(step)->buffers : std::vector<int>()) {
-        if (plan.buffers[buffer].home == Home::constant)
+        if (plan.buffers[buffer].home == Home::constant) {
           buffers_[buffer] = upload(plan.constants[plan.buffers[buffer].place]);
+        }
       }
     }
     grow_arena(plan);
@@ -113,8 +115,9 @@ class Driver {
     for (std::size_t i = 0; i < plan.steps.size(); ++i) {
       if (!kernels_[i]) continue;
       std::vector<cl_mem> arguments{session_->fault.get()};
-      for (const int buffer : launch_of(plan.steps[i])->buffers)
+      for (const int buffer : launch_of(plan.steps[i])->buffers) {
         arguments.push_back(buffers_[buffer].get());
+      }
       set_arguments(kernels_[i].get(), arguments, static_cast<cl_int>(i));
     }
     arena_ = session_->arena;
@@ -134,8 +137,9 @@ class Driver {
   void transfer(const Plan& plan, Home home, std::span<const Tensor> tensors) const {
     for (std::size_t i = 0; i < plan.buffers.size(); ++i) {
       const Buffer& buffer = plan.buffers[i];
-      if (buffer.home == home)
+      if (buffer.home == home) {
         transfer(i, buffer.bytes, tensors[buffer.place].raw(), home == Home::input);
+      }
     }
   }
 
@@ -172,8 +176,9 @@ class Driver {
       within(describe(step.origins.front()), [&] {
         for (Index task = 0; task < step.tasks; ++task) step.run(frame, task);
       });
-      for (const int buffer : step.writes)
+      for (const int buffer : step.writes) {
         transfer(buffer, plan.buffers[buffer].bytes, host_[buffer], true);
+      }
     }
   }
 
@@ -181,8 +186,9 @@ class Driver {
   void make_room_on_host(const Plan& plan) {
     const auto room_for = [](Index bytes) { return round_up(bytes, kCacheLine) + kCacheLine; };
     Index bytes = room_for(plan.scratch_bytes);
-    for (const Buffer& buffer : plan.buffers)
+    for (const Buffer& buffer : plan.buffers) {
       bytes += buffer.home == Home::constant ? 0 : room_for(buffer.bytes);
+    }
     memory_ = allocate_pages(bytes);
     std::byte* next = (scratch_ = memory_.get()) + room_for(plan.scratch_bytes);
     for (const Buffer& buffer : plan.buffers) {

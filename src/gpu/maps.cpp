@@ -22,13 +22,16 @@ class Map {
     x_ = lowering_.plan.view(lowering_.input(0));
     if (const auto* op = lowering_.root<Pool>()) return finish("pool", pool(*op));
     if (const auto* op = lowering_.root<Resample>()) return finish("resample", resample(op->axis));
-    if (const auto* op = lowering_.root<Concat>())
+    if (const auto* op = lowering_.root<Concat>()) {
       return finish("concat", concat(resolve_axis(op->axis, shape_.size())));
+    }
     if (const auto* op = lowering_.root<Pad>()) return finish("pad", pad(*op));
-    if (const auto* op = lowering_.root<Gather>())
+    if (const auto* op = lowering_.root<Gather>()) {
       return finish("gather", gather(resolve_axis(op->axis, x_.layout.rank())));
-    if (const auto* op = lowering_.root<GatherElements>())
+    }
+    if (const auto* op = lowering_.root<GatherElements>()) {
       return finish("gather", gather_elements(resolve_axis(op->axis, shape_.size())));
+    }
     finish("gather", gather_by_rows(lowering_.root<GatherND>()->batch_axes));
   }
 

@@ -43,14 +43,17 @@ std::vector<cl_device_id> all_devices() {
   const std::lock_guard lock(mutex);
   cl_uint count = 0;
   if (library() == nullptr || BITMILL_CL(clGetPlatformIDs)(0, nullptr, &count) != CL_SUCCESS ||
-      count == 0)
+      count == 0) {
     return {};
+  }
   std::vector<cl_platform_id> platforms(count);
   BITMILL_CL_CALL(clGetPlatformIDs, count, platforms.data(), nullptr);
   std::vector<cl_device_id> devices;
   for (cl_platform_id platform : platforms) {
-    if (BITMILL_CL(clGetDeviceIDs)(platform, CL_DEVICE_TYPE_ALL, 0, nullptr, &count) != CL_SUCCESS)
+    if (BITMILL_CL(clGetDeviceIDs)(platform, CL_DEVICE_TYPE_ALL, 0, nullptr, &count) !=
+        CL_SUCCESS) {
       continue;
+    }
     devices.resize(devices.size() + count);
     BITMILL_CL_CALL(clGetDeviceIDs, platform, CL_DEVICE_TYPE_ALL, count, &*(devices.end() - count),
                     nullptr);
@@ -64,8 +67,9 @@ cl_device_id device_named(std::string_view name) {
   for (std::size_t i = 0; i < devices.size(); ++i) {
     if (name == "opencl" || name == fmt::format("opencl:{}", i)) return devices[i];
   }
-  if (!devices.empty())
+  if (!devices.empty()) {
     unsupported("there is no device '{}'; the last is opencl:{}", name, devices.size() - 1);
+  }
   unsupported(
       "device '{}' is not available: {}", name,
       library() == nullptr ? "libOpenCL.so.1 is not installed" : "no OpenCL driver has a device");

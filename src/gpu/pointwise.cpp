@@ -59,16 +59,18 @@ bool is_printable(const Node& node, const Limits& limits) {
   const DType dtype = node.inputs[0].dtype();
   if (const auto* conversion = node.op.as<Convert>()) return can_convert(dtype, conversion->to);
   if (node.op == Elementwise::of<fn::MultiplyByFloat64>()) return limits.has_doubles;
-  if (const auto* function = node.op.as<Elementwise>())
+  if (const auto* function = node.op.as<Elementwise>()) {
     return printer_for(*function, dtype) != nullptr;
+  }
   return is_pointwise(node.op) || node.op.as<FlipSign>() != nullptr;
 }
 
 Term print_pointwise(const Node& node, const std::vector<Term>& operands) {
   const DType dtype = node.types[0].dtype;
   if (node.op.as<Convert>() != nullptr) return converted(operands[0], dtype);
-  if (node.op.as<Select>() != nullptr)
+  if (node.op.as<Select>() != nullptr) {
     return formula(dtype, "{0} ? {1} : {2}", {operands[0], operands[1], operands[2]});
+  }
   if (node.op.as<FlipSign>() != nullptr) return formula(dtype, "{0} ^ 128", {operands[0]});
   return printer_for(*node.op.as<Elementwise>(), operands[0].dtype)(operands);
 }

@@ -84,8 +84,9 @@ class Layer {
   /// With the filters last. A constant is stored so, and with `precision="fast"` as float16.
   View weights() const {
     const Value given = lowering_.input(1);
-    if (!given.constant())
+    if (!given.constant()) {
       return lowering_.plan.view(given).with(lowering_.plan.view(given).layout.pick(order_));
+    }
     const bool halves = lowering_.halves_weights && given.dtype() == DType::f32 &&
                         std::ranges::all_of(given.constant()->load().values<float>(),
                                             [](float w) { return std::abs(w) <= 65504; });
@@ -131,8 +132,9 @@ class Layer {
       const Term stored = weight(view);
       std::string w =
           view.dtype == DType::f16 ? fmt::format("from_half({})", stored.text) : stored.text;
-      if (has_codes())
+      if (has_codes()) {
         w += " - " + out_.read(lowering_.input(3), lowering_.input(3).shape(), filter()).text;
+      }
       if (const auto* op = lowering_.root<CompressedMatMul>()) {
         const Shape blocks{ceil_div(product_.depth, op->block), product_.columns};
         const std::string entry =
@@ -150,8 +152,9 @@ class Layer {
 
   bool takes_bits() const {
     constexpr Index kLeastChannels = 16;
-    if (!has_codes() || levels_.x.count == 0 || channels_ < kLeastChannels || !batch_.empty())
+    if (!has_codes() || levels_.x.count == 0 || channels_ < kLeastChannels || !batch_.empty()) {
       return false;
+    }
     return lowering_.input(2).constant() &&
            zero_of_signs(levels_.weights, lowering_.input(1), lowering_.input(3));
   }
@@ -234,8 +237,9 @@ class Layer {
       };
       Whole level = entry(0);
       const Whole step = entry(1);
-      for (Index k = 2; k < table.shape()[0]; ++k)
+      for (Index k = 2; k < table.shape()[0]; ++k) {
         level = select(sum < entry(k), level, level + step);
+      }
       sum = as_byte(level);
     }
     out_.finish(

@@ -96,8 +96,9 @@ bool Program::build(const Device& device) {
       fmt::format("-cl-std=CL1.2 -w -cl-denorms-are-zero{}",
                   device.limits().divides_exactly ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
   const std::string key = fmt::format("program\n{}\n{}\n{}", device.identity(), options, source_);
-  if (const std::optional<std::string> binary = recall(key))
+  if (const std::optional<std::string> binary = recall(key)) {
     program_ = from_binary(device, *binary, options);
+  }
   if (program_) return false;
   program_ = from_source(device, source_.c_str(), options);
   remember(key, binary_of(program_.get()));

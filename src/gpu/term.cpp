@@ -42,10 +42,12 @@ Term formula(DType dtype, std::string_view pattern, std::initializer_list<Term> 
 
 Term literal_of(const Tensor& scalar, Code* code) {
   const DType dtype = scalar.dtype();
-  if (dtype == DType::f32 && std::isfinite(*scalar.data<float>()))
+  if (dtype == DType::f32 && std::isfinite(*scalar.data<float>())) {
     return {code, dtype, fmt::format("({:#}f)", *scalar.data<float>())};
-  if (dtype == DType::i32)
+  }
+  if (dtype == DType::i32) {
     return {code, dtype, fmt::format("((int){})", *scalar.data<std::int32_t>())};
+  }
   std::uint64_t bits = 0;
   std::memcpy(&bits, scalar.raw(), size_of(dtype));
   return {code, dtype,

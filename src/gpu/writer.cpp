@@ -34,8 +34,9 @@ std::string offset_in(Layout layout, std::string_view position) {
   for (Index axis = 0; axis < layout.rank(); ++axis) {
     if (layout.strides[axis] == 0 || layout.shape[axis] == 1) continue;
     std::string term(position);
-    if (const Index below = layout.shape.from(axis + 1).product(); below > 1)
+    if (const Index below = layout.shape.from(axis + 1).product(); below > 1) {
       term += fmt::format(" / {}", below);
+    }
     if (axis > 0) term += fmt::format(" % {}", layout.shape[axis]);
     terms.push_back(layout.strides[axis] == 1 ? term
                                               : fmt::format("{} * {}", term, layout.strides[axis]));
@@ -85,8 +86,9 @@ void Writer::run(const Group& group, std::string_view position, Terms& terms) {
     terms[node->first_id] = node->op.as<Lookup>() != nullptr ? looked_up(*node, operands[0])
                                                              : print_pointwise(*node, operands);
   }
-  for (const Value output : group.outputs)
+  for (const Value output : group.outputs) {
     store(lowering_.plan.allocate(output), position, terms.at(output.id()));
+  }
 }
 
 Term Writer::feed(std::string_view position) {
@@ -152,8 +154,9 @@ Writer::Tap Writer::tap(const Geometry& geometry, const Layout& x, std::string_v
     const Index last = geometry.source(axis, geometry.output[axis] - 1, geometry.kernel[axis] - 1);
     largest_ = std::max(largest_, last);
     if (geometry.before[axis] > 0) tap.is_inside += fmt::format(" && {} >= 0", at);
-    if (last >= geometry.input[axis])
+    if (last >= geometry.input[axis]) {
       tap.is_inside += fmt::format(" && {} < {}", at, geometry.input[axis]);
+    }
     tap.offset += fmt::format(" + {} * {}", at, x.strides[axis + 1]);
   }
   return tap;

@@ -86,8 +86,9 @@ Values Graph::add(const Op& op, Values inputs) {
     return add_in_float32(*this, op, std::move(inputs));
   }
   if (op.as<Convert>() != nullptr && op.as<Convert>()->to == inputs[0].dtype() &&
-      !is_half(inputs[0]))
+      !is_half(inputs[0])) {
     return inputs;
+  }
   if (!op.stays_whole()) return op.expand(inputs);
 
   std::vector<TensorType> types = op.infer(inputs);

@@ -96,8 +96,10 @@ Value IntegerMatMul::expand(Value x, Value weights, Value x_zero, Value weights_
 }
 
 std::optional<Index> zero_of_signs(const Levels& levels, Value weights, Value zeros) {
-  if (levels.count == 0 || weights.dtype() != DType::u8 || !weights.constant() || !zeros.constant())
+  if (levels.count == 0 || weights.dtype() != DType::u8 || !weights.constant() ||
+      !zeros.constant()) {
     return std::nullopt;
+  }
   const std::vector<Index> all = to_integers(zeros);
   const bool fits = std::ranges::count(all, all[0]) == zeros.size() && levels.low >= all[0] - 1 &&
                     levels.high() <= all[0] + 1;

@@ -196,18 +196,21 @@ std::optional<Bounds> Ranges::exact_bounds(const Op& op, const Values& inputs, V
     for (const Value input : inputs) operands.push_back(known(input));
     return kFunctions.at(function->function)(operands);
   }
-  if (const std::size_t picked = op.picked_inputs(inputs.size()))
+  if (const std::size_t picked = op.picked_inputs(inputs.size())) {
     return hull(std::span(inputs).first(picked));
+  }
   if (op.as<Select>() != nullptr) return hull(std::span(inputs).last(2));
   if (op.as<Convert>() != nullptr || op.as<GatherND>() != nullptr ||
       op.as<GatherElements>() != nullptr || op.as<TopK>() != nullptr) {
     return known(inputs[0]);
   }
   if (op.as<Lookup>() != nullptr || op.as<FlipSign>() != nullptr) return type;
-  if (op.as<ValidRows>() != nullptr && result == result.node().result())
+  if (op.as<ValidRows>() != nullptr && result == result.node().result()) {
     return Bounds{0, inputs[0].shape()[1]};
-  if (op.as<ValidRows>() != nullptr || op.as<WholeSuppression>() != nullptr)
+  }
+  if (op.as<ValidRows>() != nullptr || op.as<WholeSuppression>() != nullptr) {
     return known(inputs[0]) | Bounds{-1, -1};
+  }
   return bounds_of_sums(op, inputs, result);
 }
 
@@ -218,8 +221,9 @@ std::optional<Bounds> Ranges::bounds_of_sums(const Op& op, const Values& inputs,
   if (const auto* reduce = op.as<Reduce>()) return reduced(reduce->reducer, x, terms);
   if (op.as<IntegerSum>() != nullptr) return reduced(Reducer::sum, x, terms);
   if (const auto* pool = op.as<Pool>()) return reduced(pool->reducer, x, pool->kernel.product());
-  if (const auto* running = op.as<Accumulate>())
+  if (const auto* running = op.as<Accumulate>()) {
     return reduced(running->reducer, x | Bounds{}, result.size());
+  }
   const auto of_products = [&](const Bounds& a, const Bounds& b) {
     return reduced(Reducer::sum, product(a, b), op.macs(inputs, {1}));
   };

@@ -210,8 +210,9 @@ nb::tuple quantize_model(const std::filesystem::path& path, const nb::callable& 
 
 nb::dict device_names() {
   nb::dict models;
-  for (const DeviceInfo& device : without_lock(devices))
+  for (const DeviceInfo& device : without_lock(devices)) {
     models[to_python(device.name)] = to_python(device.model);
+  }
   return models;
 }
 

@@ -48,8 +48,9 @@ class Converter {
   }
 
   void add(const Site& site, const Scheme& scheme) {
-    for (std::size_t i = 0; site.input && i < site.layers.size(); ++i)
+    for (std::size_t i = 0; site.input && i < site.layers.size(); ++i) {
       layers_[site.layers[i].node] = {&scheme, &scheme.layers[i]};
+    }
     for (const Node* node : site.residuals) residuals_[{node, site.input.id()}] = &scheme;
   }
 
@@ -102,8 +103,9 @@ class Converter {
     const bool keeps_channels = node.op.as<Pool>() != nullptr;
     if (picked > 0 && (is_uniform || keeps_channels) && depth < kDeepest &&
         (uses_[inputs[0]] == 1 || keeps_channels)) {
-      for (std::size_t i = 0; i < inputs.size(); ++i)
+      for (std::size_t i = 0; i < inputs.size(); ++i) {
         inputs[i] = i < picked ? codes(inputs[i], grid, depth + 1) : copy(inputs[i]);
+      }
       return to_.copy(node, inputs)[0];
     }
     if (!node.is_leaf()) return math_.to_codes(twin(x), grid);
@@ -181,9 +183,10 @@ class Converter {
       if (!is_float(x.dtype())) continue;
       largest = std::max(largest, size(x));
       const auto shared = residuals_.find({&node, x.id()});
-      if (!x.node().is_leaf())
+      if (!x.node().is_leaf()) {
         operands.push_back(shared == residuals_.end() ? twin(x)
                                                       : in_bytes(x, grid_of(*shared->second)));
+      }
     }
     const double step = FixedArithmetic::common_step(operands, largest);
     Values inputs;
@@ -245,14 +248,17 @@ class Converter {
     if (is<fn::Add, fn::Subtract, fn::Multiply, fn::Divide>(op)) {
       if (const std::optional<Fixed> y = affine(op, x[0], x[1], node.result())) return *y;
     }
-    if (is<fn::Clamp>(op) && as_scalar(x[1]) && as_scalar(x[2]))
+    if (is<fn::Clamp>(op) && as_scalar(x[1]) && as_scalar(x[2])) {
       return clamped(twin(x[0]), *as_scalar(x[1]), *as_scalar(x[2]));
-    if (is<fn::Add, fn::Subtract, fn::Maximum, fn::Minimum, fn::Clamp, fn::Abs, fn::Negative>(op))
+    }
+    if (is<fn::Add, fn::Subtract, fn::Maximum, fn::Minimum, fn::Clamp, fn::Abs, fn::Negative>(op)) {
       return on_one_scale(node);
+    }
     if (is<fn::NanToZero>(op)) return twin(x[0]);
-    if (is<fn::Multiply>(op))
+    if (is<fn::Multiply>(op)) {
       return {in_halves(x[0]).whole * in_halves(x[1]).whole,
               in_halves(x[0]).scale * in_halves(x[1]).scale};
+    }
     if (is<fn::Divide>(op)) return quotient(x[0], x[1]);
     if (is<fn::PRelu>(op)) {
       const Fixed a = in_halves(x[0]);
@@ -279,8 +285,9 @@ class Converter {
     const Value x = node.inputs[0];
     const RealFunction function = [&](Value points) {
       Values inputs{points};
-      for (const Value other : std::span(node.inputs).subspan(1))
+      for (const Value other : std::span(node.inputs).subspan(1)) {
         inputs.push_back(literal(points, *as_scalar(other)));
+      }
       return make(node.op, inputs);
     };
     if (is<fn::Gelu, fn::TanhGelu, fn::HardSwish, fn::Swish>(node.op)) {

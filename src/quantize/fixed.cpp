@@ -92,8 +92,9 @@ double FixedArithmetic::common_step(std::span<const Fixed> all, double size) {
   const double coarsest = step_for(size, 13);
   std::optional<double> step;
   for (const Fixed& x : all) {
-    if (x.scale.size() == 1 && x.scale[0] >= step_for(size, 21))
+    if (x.scale.size() == 1 && x.scale[0] >= step_for(size, 21)) {
       step = std::min(x.scale[0], step.value_or(HUGE_VAL));
+    }
   }
   if (!step) return step_for(size, 15);
   while (*step > coarsest) *step /= 2;

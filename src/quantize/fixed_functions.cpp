@@ -13,8 +13,9 @@ constexpr auto multiply_high = function_of<fn::MultiplyHigh>;
 /// first, first + step, ... as a constant.
 Value points(Graph& graph, Index count, double first, double step) {
   std::vector<float> all;
-  for (Index i = 0; i < count; ++i)
+  for (Index i = 0; i < count; ++i) {
     all.push_back(static_cast<float>(first + static_cast<double>(i) * step));
+  }
   return graph.constant(Tensor::of({count}, all));
 }
 

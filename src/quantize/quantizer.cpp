@@ -246,8 +246,9 @@ class Quantizer {
 }  // namespace
 
 void check(const QuantizeOptions& options) {
-  if (options.to != "int8" && options.to != "exact")
+  if (options.to != "int8" && options.to != "exact") {
     unsupported("cannot quantize to '{}'; there are: int8, exact", options.to);
+  }
   require(options.method == "mse" || options.method == "minmax",
           "the method is '{}'; it must be mse or minmax", options.method);
   require(options.budget.value_or(0) >= 0, "the budget must not be {}", options.budget.value_or(0));

@@ -59,12 +59,14 @@ Value integer_layer(Value y) {
   const Index filter_axis = convolution != nullptr ? 0 : right.rank() - 1;
   const std::optional<Side> x = side_of(left, left.rank() - 1);
   std::optional<Side> weights = x ? side_of(right, filter_axis) : std::nullopt;
-  if (x && !weights && levels_of(x->codes).count > 0)
+  if (x && !weights && levels_of(x->codes).count > 0) {
     weights = side_of(as_signs(right, filter_axis), filter_axis);
+  }
   const bool is_depthwise =
       convolution != nullptr && convolution->groups == filters && right.shape()[1] == 1;
-  if (!weights || depth == 0 || x->zero.rank() > 0 || (x->scale.rank() > 0 && !is_depthwise))
+  if (!weights || depth == 0 || x->zero.rank() > 0 || (x->scale.rank() > 0 && !is_depthwise)) {
     return {};
+  }
 
   const LayerLevels levels{levels_of(x->codes), levels_of(weights->codes)};
   // The bit kernels take both sides unsigned.

@@ -15,8 +15,9 @@ using Codes = std::bitset<256>;
 
 Codes between(double low, double high, double step = 1) {
   Codes codes;
-  for (int code = 0; code < 256; ++code)
+  for (int code = 0; code < 256; ++code) {
     codes[code] = code >= low && code <= high && std::fmod(code - low, step) == 0;
+  }
   return codes;
 }
 
@@ -25,8 +26,9 @@ class Finder {
   /// Those that the tensor may hold. An int8 counts as the uint8 that is 128 more.
   Codes find(Value value) {
     if (!is_code(value.dtype()) || --budget_ < 0) return ~Codes();
-    if (value.constant() && (value.size() <= Constant::kSmall || !value.constant()->recipe()))
+    if (value.constant() && (value.size() <= Constant::kSmall || !value.constant()->recipe())) {
       return listed(value);
+    }
     const auto [op, inputs] = making_of(value);
     if (op.as<FlipSign>() != nullptr) return find(inputs[0]);
     if (op == Elementwise::of<fn::Clamp>() && as_scalar(inputs[1]) && as_scalar(inputs[2])) {
@@ -37,18 +39,21 @@ class Finder {
     Codes codes;
     if (const auto* lookup = op.as<Lookup>()) {
       const Codes indices = find(inputs[0]);
-      for (std::size_t code = 0; code < indices.size(); ++code)
+      for (std::size_t code = 0; code < indices.size(); ++code) {
         codes[lookup->table[code]] = codes[lookup->table[code]] || indices[code];
+      }
       return codes;
     }
     if (const auto* unpack = op.as<UnpackBits>(); unpack != nullptr && value.dtype() == DType::u8) {
       return between(0, (1 << unpack->packing.bits) - 1);
     }
-    if (op == Elementwise::of<fn::Quantize>() && as_scalar(inputs[1]))
+    if (op == Elementwise::of<fn::Quantize>() && as_scalar(inputs[1])) {
       return quantized(inputs[0], *as_scalar(inputs[1]));
+    }
     if (is_integer_layer(op)) return thresholded(inputs[4]);
-    for (const Value input : std::span(inputs).first(op.picked_inputs(inputs.size())))
+    for (const Value input : std::span(inputs).first(op.picked_inputs(inputs.size()))) {
       codes |= find(input);
+    }
     return codes.any() ? codes : ~codes;
   }
 
@@ -74,10 +79,12 @@ class Finder {
   /// NaN has no sign, but it passes a clamp and becomes code 0.
   static Codes quantized(Value x, double zero) {
     const auto [op, inputs] = making_of(x);
-    if (op == Elementwise::of<fn::Polarity>())
+    if (op == Elementwise::of<fn::Polarity>()) {
       return zero >= 1 && zero <= 254 ? between(zero - 1, zero + 1, 2) : ~Codes();
-    if (op != Elementwise::of<fn::Clamp>() || !as_scalar(inputs[1]) || !as_scalar(inputs[2]))
+    }
+    if (op != Elementwise::of<fn::Clamp>() || !as_scalar(inputs[1]) || !as_scalar(inputs[2])) {
       return ~Codes();
+    }
     const auto code = [&](Value bound) {
       return std::clamp(std::rint(*as_scalar(bound)) + zero, 0.0, 255.0);
     };

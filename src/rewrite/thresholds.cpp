@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+
 #include "rewrite/levels.h"
 
 namespace bitmill {
@@ -12,10 +13,12 @@ constexpr std::size_t kMostSteps = 32;
 /// The operand that is no constant, if the step never turns back as that rises; or else null.
 Value varying_operand(Value y) {
   const Values& operands = y.node().inputs;
-  if (made_by<Convert>(y) != nullptr)
+  if (made_by<Convert>(y) != nullptr) {
     return y.dtype() == DType::f32 && operands[0].dtype() == DType::i32 ? operands[0] : Value();
-  if (const auto* lookup = made_by<Lookup>(y))
+  }
+  if (const auto* lookup = made_by<Lookup>(y)) {
     return std::ranges::is_sorted(lookup->table) ? operands[0] : Value();
+  }
   const auto* function = made_by<Elementwise>(y);
   if (function == nullptr || function->trend() == fn::Trend::none) return {};
   const Value x = operands[function->commutes() && operands[0].constant() ? 1 : 0];
@@ -42,10 +45,10 @@ Value varying_operand(Value y) {
 /// The steps from the sums on, for a matrix with a column for each channel.
 class Chain {
  public:
-  explicit Chain(const Values& steps_backward) {
-    for (auto y = steps_backward.rbegin(); y != steps_backward.rend(); ++y) {
-      Step& step = steps_.emplace_back(Step{y->node().op, {}, y->dtype()});
-      for (const Value operand : y->node().inputs) {
+  explicit Chain(const Values& steps) {
+    for (const Value y : steps) {
+      Step& step = steps_.emplace_back(Step{y.node().op, {}, y.dtype()});
+      for (const Value operand : y.node().inputs) {
         if (!operand.constant()) step.varying = step.tensors.size();
         step.tensors.push_back(
             operand.constant() ? operand.constant()->load().reshaped({operand.size()}) : Tensor());
@@ -62,8 +65,9 @@ class Chain {
       step.op.evaluate(tensors);
       if (step.dtype == DType::f32 && !std::ranges::all_of(x.values<float>(), [](float number) {
             return std::isfinite(number);
-          }))
+          })) {
         return std::nullopt;
+      }
     }
     return x;
   }
@@ -97,8 +101,9 @@ std::optional<Tensor> find_thresholds(const Chain& chain, const Levels& levels, 
   std::int32_t* const middle = middles.data<std::int32_t>();
   for (int round = 0; round <= static_cast<int>(std::bit_width<std::uint32_t>(reach)) + 1;
        ++round) {
-    for (Index i = 0; i < count; ++i)
+    for (Index i = 0; i < count; ++i) {
       middle[i] = std::clamp(std::midpoint(before[i], after[i]), -reach, reach);
+    }
     const Tensor codes = chain(middles).value();
     for (Index i = 0; i < count; ++i) {
       const bool is_above = codes.data<std::uint8_t>()[i] > levels.low + i / channels * levels.step;
@@ -128,6 +133,7 @@ Value skip_to_thresholds(const Match& match) {
     if (x && match.uses(x) > 1) return {};
   }
   if (steps.empty() || !x || !is_integer_layer(x.node().op) || x.dtype() != DType::i32) return {};
+  std::ranges::reverse(steps);
   const Index reach = x.node().op.macs(x.node().inputs, {1}) * 255 * 255;
   const std::optional<Tensor> table = reach < 1 << 30
                                           ? find_thresholds(Chain(steps), levels, x.shape().back(),

@@ -14,8 +14,9 @@ Price Gate::price(std::span<const Tensor> inputs, Index runs) const {
         charge(model_.inputs[i].name, "variable", Weight::of("variable"), inputs[i].size()));
   }
   nodes.insert(nodes.end(), model_.prepaid.begin(), model_.prepaid.end());
-  if (!model_.is_all_prepaid)
+  if (!model_.is_all_prepaid) {
     nodes.insert(nodes.end(), once.cost.nodes.begin(), once.cost.nodes.end());
+  }
 
   Price all{{.unbounded_because = once.cost.unbounded_because}, once.largest_bytes};
   for (const auto& [name, op, iops, cvm_ops] : nodes) {

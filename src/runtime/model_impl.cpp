@@ -194,8 +194,9 @@ void Model::Impl::compile_ahead() {
       imported.outputs[i].shape = stage->plan.outputs[i].shape;  // Files often leave it out.
     }
   } catch (const Error& error) {
-    if (is_static || error.kind() == Error::Kind::limit || error.kind() == Error::Kind::system)
+    if (is_static || error.kind() == Error::Kind::limit || error.kind() == Error::Kind::system) {
       throw;
+    }
   }
 }
 

@@ -84,8 +84,9 @@ CompiledStage PlanCache::compile(const Source& source, std::span<const Tensor> i
   CompiledStage compiled{.sequel = stage.sequel, .outline = Outline(graph)};
   if (is_exact_) Ranges(graph).require_no_overflow();
   // The rules decide how an integer model rounds, so the plain evaluator must follow them too.
-  if (optimizes_ || (!is_exact_ && has_integer_layers(graph)))
+  if (optimizes_ || (!is_exact_ && has_integer_layers(graph))) {
     compiled.fired = rewriter_.rewrite(graph);
+  }
   if (rounds_to_float16_) compiled.fired["operands-to-float16"] = round_operands_to_float16(graph);
   compiled.taps = output_taps(graph);
   const Plan& plan = compiled.plan = PlanBuilder::build(

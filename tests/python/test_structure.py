@@ -45,7 +45,7 @@ def test_wide_instructions_stay_out_of_shared_functions(build):
         isa = re.search(r"kernels_(\w+)\.dir", str(path))[1]
         listing = subprocess.check_output(["nm", "--demangle", "--extern-only", path], text=True)
         functions = re.findall(r" [TW] (.*)", listing)
-        assert functions
+        assert f"cpu::{isa}::" in listing
         assert [name for name in functions if f"cpu::{isa}::" not in name] == []
 
 

@@ -132,8 +132,9 @@ void multiply_rows(const BitProduct& job) {
 
 void multiply(const BitProduct& job) {
   unroll<kMostVectors>([&](auto v) {
-    if (job.vectors == v + 1)
+    if (job.vectors == v + 1) {
       job.planes > 2 ? multiply_rows<v + 1, 2>(job) : multiply_rows<v + 1, 1>(job);
+    }
   });
 }
 

@@ -14,8 +14,9 @@ using wire::Wire;
 /// "name" or "name:k", the k-th result.
 struct Port {
   explicit Port(std::string_view text) : node(text.substr(0, text.rfind(':'))) {
-    if (node.size() < text.size())
+    if (node.size() < text.size()) {
       std::from_chars(text.begin() + node.size() + 1, text.end(), index);
+    }
   }
 
   std::string_view node;
@@ -40,8 +41,9 @@ class GraphReader {
       wire::Reader function = library.get_message();
       std::vector<NodeDef>& body =
           bodies_[wire::find_text(wire::find_message(function, 1).value_or(wire::Reader()), 1)];
-      while (function.next(3, Wire::length_delimited))
+      while (function.next(3, Wire::length_delimited)) {
         body.push_back(NodeDef::parse(function.get_message()));
+      }
     }
     require(!nodes_.empty(), "not a TensorFlow graph, or cut short");
     results_.resize(nodes_.size());
@@ -111,8 +113,9 @@ class GraphReader {
     ++model_.operator_counts[graph_.origin->op];
     problems_.attempt(graph_.origin->op + " node", def.name,
                       [&] { results_[number] = translate(number); });
-    if (!results_[number].empty())
+    if (!results_[number].empty()) {
       graph_.taps.push_back({std::string(def.name), results_[number][0]});
+    }
   }
 
   Values translate(std::size_t number) {
@@ -148,13 +151,15 @@ class GraphReader {
     };
     if (!is_lookup(outer)) return std::nullopt;
     const NodeDef* inner = &nodes_[source_of(outer, outer.inputs[0])];
-    while (inner->op == "Identity" && inner->inputs.size() == 1)
+    while (inner->op == "Identity" && inner->inputs.size() == 1) {
       inner = &nodes_[source_of(*inner, inner->inputs[0])];
+    }
     const NodeDef& unique = nodes_[source_of(outer, outer.inputs[1])];
     if (!is_lookup(*inner) || unique.op != "Unique" || unique.inputs.empty() ||
         Port(outer.inputs[1]).index != 1 || Port(inner->inputs[1]).node != unique.name ||
-        Port(inner->inputs[1]).index != 0)
+        Port(inner->inputs[1]).index != 0) {
       return std::nullopt;
+    }
     return Values{value_of(*inner, inner->inputs[0]), value_of(unique, unique.inputs[0])};
   }
 

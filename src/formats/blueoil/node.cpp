@@ -32,8 +32,9 @@ DType to_dtype(Index code) {
 std::optional<Shape> parse_shape(Reader reader) {
   if (find_integer(reader, 3, 0) != 0) return std::nullopt;
   Shape shape;
-  while (reader.next(2, Wire::length_delimited))
+  while (reader.next(2, Wire::length_delimited)) {
     shape.push_back(std::max(find_integer(reader.get_message(), 1, 0), TensorInfo::kDynamic));
+  }
   return shape;
 }
 

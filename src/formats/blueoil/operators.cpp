@@ -21,16 +21,18 @@ void require_channels_last(N node) {
 Dims spatial(N node, std::string_view name) {
   const Dims all = node.list(name);
   if (all.empty()) return {};
-  if (all.size() != 4 || all[0] != 1 || all[3] != 1)
+  if (all.size() != 4 || all[0] != 1 || all[3] != 1) {
     unsupported("{} {} is not supported", name, all);
+  }
   return all.slice(1, 3);
 }
 
 Window window_of(N node) {
   require_channels_last(node);
   const std::string_view padding = node.text("padding");
-  if (padding != "SAME" && padding != "VALID")
+  if (padding != "SAME" && padding != "VALID") {
     unsupported("padding '{}' is not supported", padding);
+  }
   return {.strides = spatial(node, "strides"),
           .dilations = spatial(node, "dilations"),
           .padding = padding == "SAME" ? Window::Padding::same_upper : Window::Padding::given};

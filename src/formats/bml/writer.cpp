@@ -20,8 +20,9 @@ using ConstantMap = std::unordered_map<ConstantPtr, T, ByValue, ByValue>;
 Index stored_bytes_behind(const Constant& constant) {
   if (!constant.recipe()) return constant.type().bytes();
   Index most = 0;
-  for (const ConstantPtr& input : constant.recipe()->inputs)
+  for (const ConstantPtr& input : constant.recipe()->inputs) {
     most = std::max(most, input ? stored_bytes_behind(*input) : 0);
+  }
   return most;
 }
 
@@ -29,8 +30,9 @@ Index stored_bytes_behind(const Constant& constant) {
 ConstantPtr shrunk(const ConstantPtr& constant) {
   const TensorType& type = constant->type();
   if (stored_bytes_behind(*constant) <= type.bytes() ||
-      (constant->is_from_codes() && !is_code(type.dtype)))
+      (constant->is_from_codes() && !is_code(type.dtype))) {
     return constant;
+  }
   const Tensor elements = own_copy(constant->load());
   std::array<bool, 256> occurs{};
   for (const std::byte byte : elements.bytes()) occurs[static_cast<int>(byte)] = true;
@@ -96,8 +98,9 @@ class Writer {
     uLongf size = compressBound(index.size());
     std::string deflated(size, '\0');
     if (compress(reinterpret_cast<Bytef*>(deflated.data()), &size, index.data(), index.size()) !=
-        Z_OK)
+        Z_OK) {
       throw std::bad_alloc();
+    }
     Trailer trailer{index.size(), size_, kVersion, 0};
     append({deflated.data(), size});
     append({reinterpret_cast<const char*>(&trailer), offsetof(Trailer, checksum)});
@@ -190,8 +193,9 @@ class Writer {
     if (const auto known = constants_.find(constant); known != constants_.end()) {
       return known->second;
     }
-    if (const ConstantPtr smaller = shrunk(constant); smaller != constant)
+    if (const ConstantPtr smaller = shrunk(constant); smaller != constant) {
       return constants_[constant] = write_constant(smaller);
+    }
     if (const auto& recipe = constant->recipe()) {
       std::vector<Index> inputs;
       for (const ConstantPtr& input : recipe->inputs) inputs.push_back(write_constant(input));

@@ -21,8 +21,9 @@ Value steps_reached(Value x, const std::vector<std::int32_t>& steps) {
 /// The logarithm, rounded down; 0 for x < 1.
 Value whole_logarithm(Value x, double base) {
   std::vector<std::int32_t> steps;
-  for (double power = base; power < 0x1p31; power *= base)
+  for (double power = base; power < 0x1p31; power *= base) {
     steps.push_back(static_cast<std::int32_t>(std::ceil(power)));
+  }
   return steps_reached(x, steps);
 }
 

@@ -63,8 +63,9 @@ Index Attributes::between(std::string_view name, Index low, Index high, Fallback
 bool Attributes::flag(std::string_view name, bool fallback) {
   const std::string given(text(name, fallback ? "1" : "0"));
   if (given == "1" || strcasecmp(given.c_str(), "true") == 0) return true;
-  if (given != "0" && strcasecmp(given.c_str(), "false") != 0)
+  if (given != "0" && strcasecmp(given.c_str(), "false") != 0) {
     unsupported("attribute {} is '{}', not true or false", name, given);
+  }
   return false;
 }
 

@@ -73,11 +73,13 @@ Symbol parse_symbol(const Json& json) {
   Symbol symbol{.heads = references(json.at("heads")),
                 .version = json.value("version", "cvm_1.0.0"),
                 .postprocess = json.value("postprocess", "")};
-  if (symbol.postprocess != "argmax" && symbol.postprocess != "detection")
+  if (symbol.postprocess != "argmax" && symbol.postprocess != "detection") {
     symbol.postprocess.clear();
+  }
   const Json& attributes = list("op_attrs", "list_str", json.at("nodes").size());
-  for (const Json& node : json.at("nodes"))
+  for (const Json& node : json.at("nodes")) {
     symbol.nodes.push_back(parse_node(node, attributes.at(symbol.nodes.size())));
+  }
   const Json& shapes = list("shape", "list_shape", std::nullopt);
   const Json& precisions = list("precision", "list_int", shapes.size());
   const Json& slots = list("storage_id", "list_int", shapes.size());

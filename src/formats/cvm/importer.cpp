@@ -32,8 +32,9 @@ bool may_work_in_place(std::string_view op) {
 void check(const Symbol::Entry& entry) {
   const Shape& shape = entry.shape;
   Index size = 1;
-  for (const Index extent : shape)
+  for (const Index extent : shape) {
     size = extent < 1 || extent > 1 << 24 ? kNoLimit : saturating_product(size, extent);
+  }
   require(!shape.empty() && shape.size() <= 6 && size <= 1 << 30,
           "its shape {} must have 1 to 6 axes of 1 to 2^24, and at most 2^30 elements", shape);
   require(entry.slot >= 0, "its storage_id is negative");
@@ -210,8 +211,9 @@ Program::Program(std::string_view symbol) {
 ImportedModel Program::with_params(std::string_view params) const {
   std::map<std::string, Tensor> tensors = within("params", [&] { return parse_params(params); });
   for (const auto& entry : tensors) {
-    if (std::ranges::count(variables_, entry.first, &Variable::name) == 0)
+    if (std::ranges::count(variables_, entry.first, &Variable::name) == 0) {
       unsupported("params: the graph has no variable '{}'", entry.first);
+    }
   }
   ImportedModel model{.outputs = outputs_,
                       .operator_counts = operator_counts_,

@@ -100,8 +100,9 @@ Value upsampling(N node) {
   const Index scale = node.between("scale", 1, 4096);
   node.precisions = {node.precision()};
   Value x = node.through_bytes(channels_last(node.input(0, 4)));
-  for (const Index axis : {1, 2})
+  for (const Index axis : {1, 2}) {
     x = gather(x, axis, up_to(scalar(x.graph(), scale * x.shape()[axis])) / scale);
+  }
   return channels_first(x);
 }
 

@@ -10,7 +10,7 @@ using N = Node&;
 /// The result has the precision of this input.
 template <auto Move, std::size_t Source = 0>
 Values moving(N node) {
-  const Values results{Move(node)};
+  Values results{Move(node)};
   node.precisions.assign(results.size(), node.precision(Source));
   return results;
 }
@@ -165,8 +165,9 @@ Value picked(N node, Value x, Index axis, Value indices) {
 }
 
 Value take(N node) {
-  if (node.list("axis", "None").empty())
+  if (node.list("axis", "None").empty()) {
     return picked(node, flattened(node.input()), 0, node.input(1));
+  }
   return picked(node, node.input(), axis_of(node, "0"), node.input(1));
 }
 
@@ -191,8 +192,9 @@ Value gather_by_rows(N node) {
 Value broadcast_to(N node) {
   Shape shape = node.list("shape");
   const Shape own = with_rank(node.input().shape(), shape.size());
-  for (Index axis = 0; axis < shape.size(); ++axis)
+  for (Index axis = 0; axis < shape.size(); ++axis) {
     shape[axis] = shape[axis] == 0 ? own[axis] : shape[axis];
+  }
   return broadcast(node.input(), shape);
 }
 

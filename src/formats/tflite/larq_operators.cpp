@@ -70,12 +70,14 @@ Value convolution(N node) {
   const bool pads_ones =
       options.integer("pad_values") != 0 && op.window.padding != Window::Padding::given;
   Value dots = make(op, {pads_ones ? x - 1 : x, weights});
-  if (pads_ones)
+  if (pads_ones) {
     dots = dots + node.graph().constant(
                       make(ReduceOver{Reducer::sum, false, 1}, {weights, {}}).constant()->load());
-  if (node.result().info.dtype == DType::i32)
+  }
+  if (node.result().info.dtype == DType::i32) {
     return packed(
         bipolar(dots - (weights.shape().from(1).product() - 2 * as_float(node.input(4)))));
+  }
   const auto [low, high] = activation_bounds(options.integer("fused_activation_function"));
   return as_result(
       node, (std::isinf(low) ? dots : clamp(dots, low, high)) * node.input(2) + node.input(3));

@@ -46,8 +46,9 @@ std::array<float, 2> activation_bounds(Index code) {
   constexpr float kAll = math::kInfinity;
   constexpr std::array<std::array<float, 2>, 4> kRanges{
       {{-kAll, kAll}, {0, kAll}, {-1, 1}, {0, 6}}};
-  if (code < 0 || code >= std::ssize(kRanges))
+  if (code < 0 || code >= std::ssize(kRanges)) {
     unsupported("fused activation {} is not supported", code);
+  }
   return kRanges[code];
 }
 
