@@ -1,5 +1,6 @@
 """Other people's real models, read in place from the corpus."""
 
+import io
 import tarfile
 
 import bitmill
@@ -46,7 +47,8 @@ def test_silero_streams_with_its_state(rate, length, corpus):
 def photos(corpus):
     with tarfile.open(corpus / "data/imagenet-sample.tar") as archive:
         for member in archive:
-            yield Image.open(archive.extractfile(member)).convert("RGB"), int(member.name[:3])
+            file = io.BytesIO(archive.extractfile(member).read())
+            yield Image.open(file).convert("RGB"), int(member.name[:3])
 
 
 def cifar(corpus):
