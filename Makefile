@@ -38,7 +38,7 @@ bench: all $(BENCH_VENV)/installed $(BUILD)/larq
 	done
 
 # It installs and builds nothing, so it needs no network: only `make all` from any machine, and a
-# Python with NumPy, onnx, pytest and PyTorch.
+# Python with NumPy, onnx, Pillow, pytest and PyTorch.
 gpu:
 	$(BUILD)/bitmill devices
 	$(WITH_BUILD) $(PYTHON) -m pytest tests/python/test_opencl.py

@@ -93,6 +93,8 @@ def load_qonnx(path: Path) -> Runner:
         model = ModelWrapper(proto, fix_missing_initializer_valueinfo=True).transform(InferShapes())
         if not model.check_all_tensor_shapes_specified():
             model = model.transform(FoldConstants())
+    for node in model.get_nodes_by_op_type("Im2Col"):  # It needs its input's type written down.
+        model.set_tensor_datatype(node.input[0], model.get_tensor_datatype(node.input[0]))
     return lambda inputs: list(execute_onnx(model, inputs).values())
 
 

@@ -1,6 +1,8 @@
 """Builds small ONNX models, and checks bitmill against its oracles on them."""
 
+import io
 import os
+import tarfile
 import tempfile
 from unittest import mock
 
@@ -9,6 +11,7 @@ import numpy as np
 import onnx
 from engines import load_qonnx
 from onnx import helper, numpy_helper
+from PIL import Image
 
 ISAS = ("scalar", "avx2", "avx2-vnni", "avx512")
 QONNX = "qonnx.custom_op.general"
@@ -153,3 +156,10 @@ def check(path, feed, expected=None, **limits):
     assert_close(first, expected, **limits)
     for isa, threads in zip(ISAS, (2, 3, 1, 2), strict=True):
         assert bits(load_with_isa(path, isa, threads=threads).run(feed)) == bits(first), isa
+
+
+def photos(corpus):
+    with tarfile.open(corpus / "data/imagenet-sample.tar") as archive:
+        for member in archive:
+            file = io.BytesIO(archive.extractfile(member).read())
+            yield Image.open(file).convert("RGB"), int(member.name[:3])

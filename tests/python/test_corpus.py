@@ -1,14 +1,11 @@
 """Other people's real models, read in place from the corpus."""
 
-import io
-import tarfile
-
 import bitmill
 import numpy as np
 import onnxruntime
 import pytest
 from PIL import Image
-from support import assert_close, check
+from support import assert_close, check, photos
 
 SHAPES = {
     "magika-standard-v3_3": (2, 2048),
@@ -42,13 +39,6 @@ def test_silero_streams_with_its_state(rate, length, corpus):
         expected = session.run(None, feed | {"state": theirs})
         assert_close(outputs, expected, tolerance=1e-4, scale=1)
         ours, theirs = outputs["stateN"], expected[1]
-
-
-def photos(corpus):
-    with tarfile.open(corpus / "data/imagenet-sample.tar") as archive:
-        for member in archive:
-            file = io.BytesIO(archive.extractfile(member).read())
-            yield Image.open(file).convert("RGB"), int(member.name[:3])
 
 
 def cifar(corpus):

@@ -1,9 +1,9 @@
 """OpenVINO IR: cases that OpenVINO builds, saves and evaluates, and the corpus's models."""
 
 import csv
+import itertools
 import json
 import re
-import tarfile
 
 import bitmill
 import numpy as np
@@ -11,8 +11,7 @@ import openvino_detection_cases  # noqa: F401
 import pytest
 from openvino_cases import CASES
 from openvino_support import compile_openvino, given, noise, op, ov, run_openvino, save, start
-from PIL import Image
-from support import assert_close, check
+from support import assert_close, check, photos
 
 
 def save_case(name, folder):
@@ -72,19 +71,19 @@ def test_quantized_models_of_the_corpus(name, corpus, tmp_path):
     ours = bitmill.load(tmp_path / "m.xml")
     (info,) = ours.inputs
     distances = np.zeros(2)
-    with tarfile.open(corpus / "data/imagenet-sample.tar") as archive:
-        for member in archive.getmembers()[:8]:
-            picture = (
-                Image.open(archive.extractfile(member)).convert("RGB").resize(info.shape[:1:-1])
+    for picture, _ in itertools.islice(photos(corpus), 8):
+        x = (
+            np.float32(picture.resize(info.shape[:1:-1]))
+            .transpose(2, 0, 1)[None, : info.shape[1]]
+            .copy()
+        )
+        distances += [
+            sum(
+                np.abs(a - b).mean()
+                for a, b in zip(outputs.values(), in_floats(x).values(), strict=True)
             )
-            x = np.float32(picture).transpose(2, 0, 1)[None, : info.shape[1]].copy()
-            distances += [
-                sum(
-                    np.abs(a - b).mean()
-                    for a, b in zip(outputs.values(), in_floats(x).values(), strict=True)
-                )
-                for outputs in (ours.run({info.name: x}), in_integers(x))
-            ]
+            for outputs in (ours.run({info.name: x}), in_integers(x))
+        ]
     assert distances[0] <= 1.5 * distances[1]
 
 
