@@ -128,19 +128,12 @@ void lower_attention(const Lowering& lowering) {
         view, fmt::format("{} + {} * {} + {} * {}", offset_in(all.first(all.rank() - 2), batch), i,
                           all.strides[all.rank() - 2], j, all.strides.back())));
   };
-  // Four partial sums, so that a multiply-add does not wait for the one before.
   const auto sum_over = [&](Index count, auto&& factors) {
-    out.code.line("float parts[4] = {{0}};");
-    out.code.line("for (index k0 = 0; k0 < {}; k0 += 4) {{", count);
-    out.code.line("#pragma unroll");
-    out.code.line("for (int part = 0; part < 4; ++part) {{");
-    out.code.line("const index k = k0 + part;");
-    if (count % 4 != 0) out.code.line("if (k >= {}) continue;", count);
+    out.code.line("float sum = 0;");
+    out.code.line("for (index k = 0; k < {}; ++k) {{", count);
     const auto [a, b] = factors();
-    out.code.line("parts[part] = fma({}, {}, parts[part]);", a.text, b.text);
+    out.code.line("sum = fma({}, {}, sum);", a.text, b.text);
     out.code.line("}}");
-    out.code.line("}}");
-    out.code.line("const float sum = (parts[0] + parts[1]) + (parts[2] + parts[3]);");
     return Real(out.term(DType::f32, "sum"));
   };
 
